@@ -1,0 +1,112 @@
+/* tilewright run and tilewright explain. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli.h"
+
+/* Reads each -o as FILE, for the first output, or as NAME=FILE. `paths` is by output. */
+static int read_paths(const cli_options *options, const tw_operator *op, const char **paths) {
+    if (options->output_count == 0)
+        return cli_fail("run needs -o FILE for its result");
+    for (int i = 0; i < options->output_count; i++) {
+        const char *path = options->outputs[i], *name;
+        const size_t length = strspn(path, "abcdefghijklmnopqrstuvwxyz_0123456789");
+        int output = 0;
+        if (path[length] == '=') {
+            while ((name = tw_operator_member(op, TW_OUTPUT, output)) &&
+                   (strlen(name) != length || strncmp(name, path, length) != 0))
+                output++;
+            if (!name)
+                return cli_fail("%s has no output '%.*s'", tw_operator_name(op), (int)length, path);
+            path += length + 1;
+        }
+        if (paths[output] || !*path)
+            return cli_fail("%s needs one file name", tw_operator_member(op, TW_OUTPUT, output));
+        paths[output] = path;
+    }
+    return EXIT_OK;
+}
+
+static int save(const cli_options *options, const tw_call *call, const char **paths) {
+    tw_tensor tensors[TW_MAX_OUTPUTS];
+    const char *names[TW_MAX_OUTPUTS], *files[TW_MAX_OUTPUTS];
+    int count = 0;
+    for (int i = 0; i < TW_MAX_OUTPUTS; i++) {
+        if (!paths[i])
+            continue;
+        names[count] = tw_operator_member(call->op, TW_OUTPUT, i);
+        if (call->outputs[i].dtype == TW_ABSENT)
+            return cli_fail("this call does not produce %s; `tilewright ops %s` shows how to ask",
+                            names[count], tw_operator_name(call->op));
+        files[count] = paths[i];
+        tensors[count++] = call->outputs[i];
+    }
+    if (tw_tensors_save(count, tensors, files) != TW_OK)
+        return cli_library_failure();
+    for (int i = 0; options->json && i < count; i++) {
+        printf("%s\"%s\": ", i ? ", " : "{", names[i]);
+        cli_print_member("{", "tensor", tw_tensor_label(&tensors[i]).text);
+        cli_print_member(", ", "file", files[i]);
+        printf("}%s", i == count - 1 ? "}\n" : "");
+    }
+    return EXIT_OK;
+}
+
+static tw_status load_and_plan(const cli_options *options, tw_case *parsed, tw_plan **plan) {
+    TW_TRY(tw_case_load(parsed, options->seed));
+    return tw_plan_create(tw_case_call(parsed), &options->target, options->strategy, plan);
+}
+
+int cli_run(const cli_options *options) {
+    tw_case *parsed;
+    if (tw_case_create(options->word_count, options->words, NULL, &parsed) != TW_OK)
+        return cli_library_failure();
+    const tw_call *call = tw_case_call(parsed);
+    const tw_context context = {.target = &options->target};
+    const char *paths[TW_MAX_OUTPUTS] = {0};
+    tw_plan *plan = NULL;
+    int status = read_paths(options, call->op, paths);
+    if (status == EXIT_OK && (load_and_plan(options, parsed, &plan) != TW_OK ||
+                              tw_plan_run(plan, call->inputs, call->outputs, &context) != TW_OK))
+        status = cli_library_failure();
+    if (status == EXIT_OK)
+        status = save(options, call, paths);
+    tw_plan_destroy(plan);
+    tw_case_destroy(parsed);
+    return status;
+}
+
+static void print_as_json(const char *lines) {
+    for (const char *line = lines; *line; line += strcspn(line, "\n") + 1) {
+        const size_t key = strcspn(line, ":"), value = strcspn(line + key + 2, "\n");
+        fputs(line == lines ? "{" : ",\n ", stdout);
+        cli_print_text(line, key, true);
+        fputs(": ", stdout);
+        cli_print_text(line + key + 2, value, true);
+    }
+    puts("}");
+}
+
+int cli_explain(const cli_options *options) {
+    tw_case *parsed;
+    if (tw_case_create(options->word_count, options->words, NULL, &parsed) != TW_OK)
+        return cli_library_failure();
+    /* Shapes are enough, however large, unless an attribute's default depends on the data. */
+    tw_plan *plan = NULL;
+    tw_call shapes = *tw_case_call(parsed);
+    tw_status status = tw_call_infer(&shapes, NULL) == TW_OK
+                           ? tw_plan_create(&shapes, &options->target, options->strategy, &plan)
+                           : load_and_plan(options, parsed, &plan);
+    if (status == TW_OK) {
+        char lines[8192];
+        tw_plan_describe(plan, lines, sizeof lines);
+        if (options->json)
+            print_as_json(lines);
+        else
+            fputs(lines, stdout);
+    }
+    tw_plan_destroy(plan);
+    tw_case_destroy(parsed);
+    return status == TW_OK ? EXIT_OK : cli_library_failure();
+}

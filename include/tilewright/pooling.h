@@ -1,0 +1,6 @@
+#ifndef TILEWRIGHT_POOLING_H
+#define TILEWRIGHT_POOLING_H
+
+#include <tilewright/call.h>
+
+#endif

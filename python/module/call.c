@@ -1,0 +1,256 @@
+/* The one entry point behind every operator. */
+#include "module.h"
+
+/* Calls on fewer elements than this keep the GIL, and stay off PyTorch's threads. */
+enum { TINY_ELEMENTS = 4096 };
+
+typedef struct {
+    PyMethodDef method;
+    const tw_operator *op;
+    int counts[TW_OUTPUT + 1];
+    argument members[TW_OUTPUT + 1][TW_MAX_ATTRIBUTES];
+} signature;
+
+typedef struct {
+    const signature *signature;
+    tw_call call;
+    PyObject *model; /* the first array given, whose kind the results have */
+    PyObject *results[TW_MAX_OUTPUTS];
+    PyObject *kept[TW_MAX_INPUTS + TW_MAX_ATTRIBUTES + TW_MAX_OUTPUTS];
+    int kept_count;
+    int64_t numbers[TW_MAX_INPUTS]; /* the memory of inputs that are Python numbers */
+} frame;
+
+static view_result view_directly(PyObject *object, argument who, bool writable, bool vetted,
+                                 tw_tensor *tensor) {
+    if (PyArray_CheckExact(object))
+        return numpy_view(object, writable, tensor);
+    if (vetted && PyCapsule_CheckExact(object))
+        return capsule_view(object, who, writable, tensor) ? VIEW_DONE : VIEW_FAILED;
+    /* A tensor that is written must have its version raised, which the slow path does. */
+    return is_torch_tensor(object) && (vetted || !writable)
+               ? torch_view(object, who, vetted, tensor)
+               : VIEW_DECLINED;
+}
+
+bool view_array(PyObject *object, argument who, bool writable, tw_tensor *tensor, PyObject **keep) {
+    view_result result = view_directly(object, who, writable, false, tensor);
+    if (result != VIEW_DECLINED)
+        return result == VIEW_DONE;
+    *keep = PyObject_CallMethod(slow_path, "adopt", "Ossi", object, who.op, who.name, writable);
+    result = *keep ? view_directly(*keep, who, writable, true, tensor) : VIEW_FAILED;
+    if (result == VIEW_DECLINED)
+        PyErr_Format(PyExc_TypeError, "%s: %s is an array that cannot be viewed", who.op, who.name);
+    return result == VIEW_DONE;
+}
+
+/* A place for a reference that must last until the call ends. */
+static PyObject **keep(frame *self) {
+    self->kept[self->kept_count] = NULL;
+    return &self->kept[self->kept_count++];
+}
+
+static bool is_number(PyObject *object) {
+    return PyFloat_CheckExact(object) || PyLong_CheckExact(object);
+}
+
+static bool is_real(tw_dtype dtype) {
+    return dtype == TW_F32 || dtype == TW_F16 || dtype == TW_BF16 || dtype == TW_F64;
+}
+
+/* As in PyTorch, a number never widens an array of its own category, and a real one beside integer
+ * arrays is f32. A tensor of rank 0 yields to one of higher rank, so there it stays exact. */
+static tw_dtype type_of_number(const frame *self, PyObject *const *inputs, int index) {
+    const bool real =
+        PyFloat_CheckExact(inputs[index]) || !tw_operator_accepts(self->call.op, index, TW_I64);
+    const tw_dtype widest = real ? TW_F64 : TW_I64;
+    tw_dtype dtype = real && self->model ? TW_F32 : widest;
+    for (int i = 0; i < self->signature->counts[TW_INPUT]; i++) {
+        const tw_tensor *other = &self->call.inputs[i];
+        if (inputs[i] == Py_None || is_number(inputs[i]) || is_real(other->dtype) != real)
+            continue;
+        if (other->rank > 0)
+            return widest;
+        dtype = other->dtype;
+    }
+    return dtype;
+}
+
+static bool read_number(frame *self, PyObject *const *inputs, int index) {
+    const argument who = self->signature->members[TW_INPUT][index];
+    const tw_dtype dtype = type_of_number(self, inputs, index);
+    tw_tensor *tensor = &self->call.inputs[index];
+    *tensor = (tw_tensor){&self->numbers[index], dtype};
+    if (dtype == TW_F64) {
+        const double real = PyFloat_AsDouble(inputs[index]);
+        memcpy(tensor->data, &real, sizeof real);
+    } else if (dtype == TW_I64) {
+        self->numbers[index] = PyLong_AsLongLong(inputs[index]);
+    } else {
+        PyObject *array = *keep(self) =
+            PyObject_CallMethod(slow_path, "number_as", "Os", inputs[index], tw_dtype_name(dtype));
+        if (array)
+            numpy_view(array, false, tensor);
+    }
+    if (PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_OverflowError))
+        PyErr_Format(PyExc_ValueError, "%s: %s must fit %s", who.op, who.name,
+                     tw_dtype_name(dtype));
+    return !PyErr_Occurred();
+}
+
+static bool read_inputs(frame *self, PyObject *const *inputs) {
+    const int count = self->signature->counts[TW_INPUT];
+    for (int i = 0; i < count; i++) {
+        tw_tensor *tensor = &self->call.inputs[i];
+        if (inputs[i] == Py_None || is_number(inputs[i]))
+            continue;
+        if (!view_array(inputs[i], self->signature->members[TW_INPUT][i], false, tensor,
+                        keep(self)))
+            return false;
+        const bool listed = PyList_CheckExact(inputs[i]) || PyTuple_CheckExact(inputs[i]);
+        if (listed && tw_tensor_count(tensor) == 0 &&
+            !tw_operator_accepts(self->call.op, i, TW_F64))
+            tensor->dtype = TW_I64; /* NumPy makes an empty list f64, and it may be of indices */
+        if (!self->model && !listed)
+            self->model = inputs[i];
+    }
+    for (int i = 0; i < count; i++)
+        if (is_number(inputs[i]) && !read_number(self, inputs, i))
+            return false;
+    return true;
+}
+
+static bool read_attributes(frame *self, PyObject *const *attributes) {
+    for (int i = 0; i < self->signature->counts[TW_ATTRIBUTE]; i++)
+        if (!value_from_python(attributes[i], self->signature->members[TW_ATTRIBUTE][i],
+                               &self->call.attributes[i], keep(self)))
+            return false;
+    return true;
+}
+
+/* `out` is None, the first output, or a tuple of outputs with None for those to allocate. */
+static bool read_outputs(frame *self, PyObject *out) {
+    const argument *members = self->signature->members[TW_OUTPUT];
+    const bool several = PyTuple_CheckExact(out);
+    const Py_ssize_t count = several ? PyTuple_Size(out) : 1;
+    if (count > self->signature->counts[TW_OUTPUT]) {
+        PyErr_Format(PyExc_ValueError, "%s: out must have at most %d arrays, got %zd", members->op,
+                     self->signature->counts[TW_OUTPUT], count);
+        return false;
+    }
+    for (int i = 0; i < count; i++) {
+        PyObject *given = several ? PyTuple_GetItem(out, i) : out;
+        if (given == Py_None)
+            continue;
+        if (!view_array(given, members[i], true, &self->call.outputs[i], keep(self)))
+            return false;
+        self->results[i] = Py_NewRef(given);
+    }
+    return true;
+}
+
+/* Sizes are not checked yet, so this counts in floating point. */
+static bool is_large(const tw_tensor *tensors, int count) {
+    for (const tw_tensor *tensor = tensors; tensor < tensors + count; tensor++) {
+        double elements = tensor->dtype != TW_ABSENT;
+        for (int axis = 0; axis < tensor->rank && axis < TW_MAX_RANK; axis++)
+            elements *= (double)tensor->shape[axis];
+        if (elements >= TINY_ELEMENTS)
+            return true;
+    }
+    return false;
+}
+
+static bool compute(frame *self) {
+    const int outputs = self->signature->counts[TW_OUTPUT];
+    tw_call *call = &self->call;
+    tw_target target;
+    tw_context context = {0};
+    const bool large_inputs = is_large(call->inputs, self->signature->counts[TW_INPUT]);
+    if ((large_inputs && !borrow_threads(&context, &target)) ||
+        !succeeded(tw_call_infer(call, &context)))
+        return false;
+    const bool large = large_inputs || is_large(call->outputs, outputs);
+    if (large && !large_inputs && !borrow_threads(&context, &target))
+        return false;
+
+    const bool numpy = !self->model || PyArray_Check(self->model);
+    const bool torch = !numpy && is_torch_tensor(self->model);
+    unsigned foreign = 0;
+    for (int i = 0; i < outputs; i++) {
+        if (call->outputs[i].dtype == TW_ABSENT || self->results[i])
+            continue;
+        if (!(self->results[i] = (torch ? torch_create : numpy_create)(&call->outputs[i])))
+            return false;
+        foreign |= (unsigned)(!numpy && !torch) << i;
+    }
+
+    PyThreadState *thread = large ? PyEval_SaveThread() : NULL;
+    const tw_status status = tw_call_run(call, &context);
+    if (thread)
+        PyEval_RestoreThread(thread);
+    for (int i = 0; status == TW_OK && foreign >> i; i++)
+        if (foreign >> i & 1 && !(self->results[i] = PyObject_CallMethod(
+                                      slow_path, "restore", "ON", self->model, self->results[i])))
+            return false;
+    return succeeded(status);
+}
+
+/* The one output that the call produced, or a tuple of them. */
+static PyObject *pack_results(const frame *self) {
+    PyObject *present[TW_MAX_OUTPUTS] = {0};
+    int count = 0;
+    for (int i = 0; i < TW_MAX_OUTPUTS; i++)
+        if (self->results[i])
+            present[count++] = self->results[i];
+    _Static_assert(TW_MAX_OUTPUTS == 3, "every output is passed below");
+    return count == 1 ? Py_NewRef(present[0])
+                      : PyTuple_Pack(count, present[0], present[1], present[2]);
+}
+
+static PyObject *call_operator(PyObject *capsule, PyObject *const *arguments, Py_ssize_t count) {
+    const signature *kind = PyCapsule_GetPointer(capsule, NULL);
+    const int inputs = kind->counts[TW_INPUT], expected = inputs + kind->counts[TW_ATTRIBUTE] + 1;
+    if (count != expected)
+        return PyErr_Format(PyExc_TypeError, "%s takes %d arguments, got %zd", kind->method.ml_name,
+                            expected, count);
+    frame self = {kind, {kind->op}};
+    PyObject *result = read_inputs(&self, arguments) &&
+                               read_attributes(&self, arguments + inputs) &&
+                               read_outputs(&self, arguments[count - 1]) && compute(&self)
+                           ? pack_results(&self)
+                           : NULL;
+    for (int i = 0; i < TW_MAX_OUTPUTS; i++)
+        Py_XDECREF(self.results[i]);
+    for (int i = 0; i < self.kept_count; i++)
+        Py_XDECREF(self.kept[i]);
+    return result;
+}
+
+static void free_signature(PyObject *capsule) {
+    PyMem_Free(PyCapsule_GetPointer(capsule, NULL));
+}
+
+PyObject *make_operator(PyObject *Py_UNUSED(module), PyObject *name) {
+    const tw_operator *op;
+    const char *text = PyUnicode_AsUTF8AndSize(name, NULL);
+    if (!text || !succeeded(tw_operator_find(text, &op)))
+        return NULL;
+    signature *kind = PyMem_Malloc(sizeof *kind);
+    if (!kind)
+        return PyErr_NoMemory();
+    *kind = (signature){
+        {tw_operator_name(op), (PyCFunction)(void (*)(void))call_operator, METH_FASTCALL}, op};
+    for (tw_role role = TW_INPUT; role <= TW_OUTPUT; role++)
+        for (int i = 0; tw_operator_member(op, role, i); i++)
+            kind->members[role][kind->counts[role]++] =
+                (argument){tw_operator_name(op), tw_operator_member(op, role, i)};
+    PyObject *capsule = PyCapsule_New(kind, NULL, free_signature);
+    if (!capsule) {
+        PyMem_Free(kind);
+        return NULL;
+    }
+    PyObject *function = PyCFunction_New(&kind->method, capsule);
+    Py_DECREF(capsule);
+    return function;
+}

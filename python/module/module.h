@@ -1,0 +1,65 @@
+/* tilewright._core: what its files share. Functions that return bool raise when they give false. */
+#ifndef TW_PYTHON_MODULE_H
+#define TW_PYTHON_MODULE_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include <stdlib.h>
+#include <string.h>
+
+#define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
+#define PY_ARRAY_UNIQUE_SYMBOL tw_numpy_api
+#ifndef OWNS_NUMPY_API
+#define NO_IMPORT_ARRAY
+#endif
+#include <numpy/arrayobject.h>
+
+#include <tilewright/tilewright.h>
+
+/* module.c. tilewright._arrays, which handles everything that is not on the fast path. */
+extern PyObject *slow_path;
+
+/* Raises the exception that a failed status stands for, unless one is raised already. */
+bool succeeded(tw_status status);
+
+/* Who an error is about: "segment_max: data ...". */
+typedef struct {
+    const char *op, *name;
+} argument;
+
+/* What a fast path did with an object. */
+typedef enum { VIEW_FAILED, VIEW_DONE, VIEW_DECLINED } view_result;
+
+/* numpy.c */
+bool numpy_start(void);
+view_result numpy_view(PyObject *object, bool writable, tw_tensor *tensor);
+PyObject *numpy_create(tw_tensor *tensor);
+
+/* An array over a tensor's memory. It takes over the reference to `owner`. */
+PyObject *numpy_wrap(const tw_tensor *tensor, PyObject *owner);
+
+/* dlpack.c */
+bool is_torch_tensor(PyObject *object);
+view_result torch_view(PyObject *object, argument who, bool vetted, tw_tensor *tensor);
+PyObject *torch_create(tw_tensor *tensor);
+bool capsule_view(PyObject *capsule, argument who, bool writable, tw_tensor *tensor);
+PyObject *mark_bfloat16(PyObject *module, PyObject *capsule);
+
+/* threads.c. Sets up a context on PyTorch's threads, if it is loaded. `target` is room for one. */
+bool borrow_threads(tw_context *context, tw_target *target);
+
+/* values.c. `*keep` gets a reference that the value depends on, if there is one. */
+bool value_from_python(PyObject *object, argument who, tw_value *value, PyObject **keep);
+PyObject *value_to_python(const tw_value *value);
+
+/* call.c. An operator as a function of its inputs, its attributes and `out`, by position. */
+PyObject *make_operator(PyObject *module, PyObject *name);
+
+/* Views any array. `*keep` gets a reference that the view depends on, if there is one. */
+bool view_array(PyObject *object, argument who, bool writable, tw_tensor *tensor, PyObject **keep);
+
+/* cases.c */
+extern PyMethodDef case_methods[];
+
+#endif

@@ -1,0 +1,10 @@
+"""Tensor operators that are fast, right and repeatable, for NumPy, PyTorch and JAX arrays."""
+
+from tilewright import _core
+from tilewright._elementwise import *
+from tilewright._pooling import *
+from tilewright._rows import *
+from tilewright._runtime import *
+from tilewright._segment import *
+
+__version__ = _core.VERSION

@@ -1,0 +1,161 @@
+"""The slow path of the extension module: whatever is not a plain NumPy array or PyTorch tensor.
+
+No framework is imported here. An array of one can exist only if it is in `sys.modules` already.
+"""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+MAX_RANK = 8
+DTYPES: dict[str, np.dtype[Any]] = {
+    "f32": np.dtype(np.float32),
+    "f16": np.dtype(np.float16),
+    "bf16": np.dtype(ml_dtypes.bfloat16),
+    "f64": np.dtype(np.float64),
+    "i8": np.dtype(np.int8),
+    "u8": np.dtype(np.uint8),
+    "i32": np.dtype(np.int32),
+    "i64": np.dtype(np.int64),
+}
+_NAMES = [dtype.name for dtype in DTYPES.values()]
+
+
+def _is(value: object, module: str, name: str) -> bool:
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def _wrong_type(who: str, name: object) -> TypeError:
+    return TypeError(f"{who} must have one of the types {', '.join(_NAMES)}, got {name}")
+
+
+def _adopt_numpy(value: Any, who: str, writable: bool) -> Any:
+    if _is(value, "numpy.ma", "MaskedArray"):
+        raise TypeError(f"{who} must not be a masked array: fill it first")
+    if writable and not isinstance(value, np.ndarray):
+        raise TypeError(f"{who} must be an array to write into, got {type(value).__name__}")
+    array = np.asarray(value)
+    native = array.dtype.newbyteorder("=")
+    if native not in DTYPES.values():
+        raise _wrong_type(who, array.dtype if array.dtype != object else type(value).__name__)
+    if array.ndim > MAX_RANK:
+        raise ValueError(f"{who} must have 0 to {MAX_RANK} axes, got {array.ndim}")
+    usable = array.dtype.isnative and array.flags.aligned
+    if writable and not (usable and array.flags.writeable):
+        raise ValueError(f"{who} must be writable, aligned and in this machine's byte order")
+    return array if usable else array.astype(native)
+
+
+def _adopt_torch(tensor: Any, who: str, writable: bool) -> Any:
+    torch = sys.modules["torch"]
+    if tensor.requires_grad and torch.is_grad_enabled():
+        raise TypeError(
+            f"{who} needs a gradient, which this call cannot record: "
+            "detach it or use torch.no_grad()"
+        )
+    if str(tensor.dtype).removeprefix("torch.") not in _NAMES:
+        raise _wrong_type(who, tensor.dtype)
+    if tensor.device.type != "cpu":
+        raise RuntimeError(f"{who} must be on the CPU, got {tensor.device}")
+    if tensor.layout != torch.strided or tensor.is_nested:
+        raise TypeError(f"{who} must be a dense tensor, not a sparse or nested one")
+    lazy = tensor.is_neg() or tensor._is_zerotensor()
+    if writable and lazy:
+        raise ValueError(f"{who} must hold its own values, and it is lazily negated or zero")
+    if writable:
+        torch.autograd.graph.increment_version(tensor)
+    plain = tensor.detach().clone() if lazy else tensor.detach()
+    return plain if torch_exchange() else plain.__dlpack__()
+
+
+def adopt(value: Any, operator: str, name: str, writable: bool) -> Any:
+    """Return a NumPy array, a PyTorch tensor or a DLPack capsule that the module can view."""
+    who = f"{operator}: {name}"
+    if _is(value, "torch", "Tensor"):
+        return _adopt_torch(value, who, writable)
+    if _is(value, "jax.core", "Tracer"):
+        raise TypeError(f"{who} is a JAX tracer: call this eagerly, outside jit, grad and vmap")
+    if _is(value, "jax", "Array"):
+        if writable:
+            raise TypeError(f"{who} must not be a JAX array, since those are immutable")
+        if any(device.platform != "cpu" for device in value.devices()):
+            raise RuntimeError(f"{who} must be on the CPU, got {value.devices()}")
+    elif hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
+        try:
+            return value.__dlpack__(max_version=(1, 3))
+        except TypeError:  # the protocol's own way to find a producer from before version 1
+            return value.__dlpack__()
+    return _adopt_numpy(value, who, writable)
+
+
+class _Bfloat16Export:
+    """A DLPack producer for the one type that NumPy does not export."""
+
+    def __init__(self, array: Any) -> None:
+        self._bits = array.view(np.uint16)
+
+    def __dlpack__(self, **options: Any) -> object:
+        return sys.modules["tilewright._core"].mark_bfloat16(self._bits.__dlpack__(**options))
+
+    def __dlpack_device__(self) -> Any:
+        return self._bits.__dlpack_device__()
+
+
+def restore(model: Any, result: Any) -> Any:
+    """Turn a NumPy result into the model's kind of array, if its library has `from_dlpack`."""
+    if _is(model, "jax", "Array"):
+        jax = sys.modules["jax"]
+        with jax.enable_x64(True):  # or JAX narrows int64 without a word
+            return jax.device_put(result, next(iter(model.devices())), may_alias=True)
+    if isinstance(model, np.generic) or not hasattr(model, "__dlpack__"):
+        return result
+    if hasattr(model, "__array_namespace__"):
+        library = model.__array_namespace__()
+    else:
+        library = sys.modules.get(type(model).__module__.partition(".")[0])
+    from_dlpack = getattr(library, "from_dlpack", None)
+    if from_dlpack is None:
+        return result
+    return from_dlpack(_Bfloat16Export(result) if result.dtype == DTYPES["bf16"] else result)
+
+
+def number_as(number: float, dtype: str) -> Any:
+    """Make an array of rank 0."""
+    return np.array(number, DTYPES[dtype])
+
+
+def plain_value(value: Any) -> Any:
+    """Turn an attribute into a number, a string or a tuple of numbers, where that can be done."""
+    if _is(value, "torch", "dtype"):
+        return str(value).removeprefix("torch.")
+    if isinstance(value, np.dtype | type):
+        return np.dtype(value).name
+    if isinstance(value, str):
+        return "".join(value)
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, list | tuple | range):
+        return tuple(plain_value(item) for item in value)
+    if hasattr(value, "__index__") and not isinstance(value, bool):
+        return int(value)
+    return float(value) if isinstance(value, float) else value
+
+
+def torch_exchange() -> tuple[type, object] | None:
+    """Return PyTorch's tensor type and its DLPack exchange table, which 2.10 and later have."""
+    tensor = getattr(sys.modules.get("torch"), "Tensor", None)
+    table = getattr(tensor, "__dlpack_c_exchange_api__", None)
+    return (tensor, table) if tensor and type(table).__name__ == "PyCapsule" else None
+
+
+def is_forked() -> bool:
+    """Tell whether this process came from a fork with no exec, even one before our import."""
+    forked_without_exec = 0x40  # PF_FORKNOEXEC, in the flags that proc(5) describes
+    try:
+        flags = Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6]
+    except OSError:
+        return True
+    return bool(int(flags) & forked_without_exec)

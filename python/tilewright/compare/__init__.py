@@ -1,0 +1,1 @@
+"""Times cases beside the installed peers: `python -m tilewright.compare --help`."""

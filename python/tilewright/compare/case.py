@@ -1,0 +1,54 @@
+"""A call in the command line's grammar, loaded by the same C code."""
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import tilewright
+from tilewright import _core
+
+_INPUT, _ATTRIBUTE, _OUTPUT = range(3)
+
+
+@dataclass(frozen=True)
+class Line:
+    """A call as text, and the folder that its paths start at."""
+
+    text: str
+    folder: str = ""
+
+    @property
+    def operator(self) -> str:
+        """The operator's name."""
+        return self.text.split()[0].strip('"')
+
+
+def read_lines(path: str) -> list[Line]:
+    """Read a case file, and parse every call in it."""
+    found = _core.read_cases(os.fsencode(path))
+    return [Line(os.fsdecode(text), os.fsdecode(folder)) for text, folder in found]
+
+
+class Case:
+    """A loaded call. Operands are NumPy arrays, or None where they are absent."""
+
+    def __init__(self, line: Line, seed: int = 0) -> None:
+        self._case = _core.load_case(os.fsencode(line.text), os.fsencode(line.folder), seed)
+        self.operator = _core.case_operator(self._case)
+        self.inputs = _core.case_members(self._case, _INPUT)
+        self.attributes = _core.case_members(self._case, _ATTRIBUTE)
+        self.outputs = _core.case_members(self._case, _OUTPUT)
+        self.function = getattr(tilewright, self.operator)
+
+    def judge(self, results: Any) -> str | None:
+        """Say why results are wrong by the reference, or return None if they are right."""
+        given = results if isinstance(results, tuple) else (results,)
+        return _core.case_judge(self._case, tuple(each for each in given if each is not None))
+
+    def seconds_from_c(self, budget: float) -> float:
+        """Time the call through the C interface."""
+        return _core.case_seconds(self._case, budget)
+
+    def floor_seconds(self) -> float:
+        """Time one streaming pass over the bytes that the call must read and write."""
+        return _core.case_floor(self._case)

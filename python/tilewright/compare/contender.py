@@ -1,0 +1,186 @@
+"""One contender, ours or a peer, in a process of its own."""
+
+import contextlib
+import functools
+import multiprocessing
+import os
+import signal
+import statistics
+import time
+import warnings
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from typing import Any
+
+import numpy as np
+
+import tilewright
+from tilewright.compare.case import Case, Line
+from tilewright.compare.family import family_of, to_torch
+
+OURS = "tilewright"
+WITH_OUT = "out="
+
+ROUND_SECONDS = 0.006
+BATCH_SECONDS = 100e-6
+LONG_SECONDS = 0.02
+"""A call this long needs no warming up, and is not repeated if it is far behind."""
+
+
+def _seconds_per_call(call: Callable[[], Any], calls: int) -> float:
+    start = time.perf_counter()
+    for _ in range(calls):
+        call()
+    return (time.perf_counter() - start) / calls
+
+
+def _time_round(call: Callable[[], Any], first: bool, cutoff: float) -> float:
+    last = _seconds_per_call(call, 1)
+    if last > LONG_SECONDS and (not first or last > cutoff):
+        return last
+    samples: list[float] = []
+    end = time.perf_counter() + ROUND_SECONDS
+    while time.perf_counter() < end or (len(samples) < 3 and last < ROUND_SECONDS):
+        last = _seconds_per_call(call, 1 + int(BATCH_SECONDS / last))
+        samples.append(last)
+    return statistics.median(samples)
+
+
+def _wait_for_quiet() -> None:
+    """Wait until this process's threads stop spinning, so that they slow no other contender."""
+    for _ in range(200):
+        before = time.process_time()
+        time.sleep(0.005)
+        if time.process_time() - before < 0.001:
+            return
+
+
+def _bound_call(case: Case, inputs: dict[str, Any], out: Any) -> Callable[[], Any]:
+    """Call as a user would: inputs and attributes by name, and defaults left out."""
+    arguments = {**inputs, **case.attributes, "out": out}
+    defaults = case.function.__kwdefaults__ or {}
+    given = {
+        name: value
+        for name, value in arguments.items()
+        if value is not None and not (name in case.attributes and defaults.get(name) == value)
+    }
+    code = case.function.__code__
+    positional = []
+    for name in code.co_varnames[: code.co_argcount]:
+        if name not in given:
+            break
+        positional.append(given.pop(name))
+    return functools.partial(case.function, *positional, **given)
+
+
+class _Server:
+    """The child's side. Each public method answers one request."""
+
+    def __init__(self, name: str, interface: str) -> None:
+        self._name, self._interface = name, interface
+        self._case: Case
+        self._calls: dict[str, Callable[[], Any]] = {}
+
+    def _our_calls(self) -> dict[str, Callable[[], Any]]:
+        convert = to_torch if self._interface == "torch" else lambda array: array
+        inputs = {name: convert(array) for name, array in self._case.inputs.items()}
+        out = tuple(convert(array) for array in self._case.outputs.values())
+        return {
+            OURS: _bound_call(self._case, inputs, None),
+            WITH_OUT: _bound_call(self._case, inputs, out),
+        }
+
+    def load(self, line: Line, seed: int) -> str | None:
+        """Prepare a case. Return why our result is wrong, or why a peer cannot take the case."""
+        self._calls = {}
+        self._case = Case(line, seed)
+        if self._name == OURS:
+            self._calls = self._our_calls()
+            return self._case.judge(self._calls[OURS]())
+        tilewright.empty_cache()
+        try:
+            for label, call in family_of(line.operator).peers[self._name](self._case):
+                self._calls[f"{self._name} {label}"] = call
+        except Exception as error:  # peers refuse types and shapes with errors of every kind
+            return _first_line(error)
+        return None
+
+    def time(self, first: bool, cutoff: float) -> tuple[dict[str, float], str | None]:
+        """Time one round. Formulations slower than `cutoff` sit out the later ones."""
+        if self._name == OURS and self._interface == "c":
+            return {OURS: self._case.seconds_from_c(ROUND_SECONDS)}, None
+        times, refusal = {}, None
+        for label, call in list(self._calls.items()):
+            try:
+                times[label] = _time_round(call, first, cutoff)
+            except Exception as error:
+                if self._name == OURS:
+                    raise
+                refusal = _first_line(error)
+            if times.get(label, np.inf) >= cutoff:
+                del self._calls[label]
+        return times, refusal
+
+    def floor(self) -> float:
+        """Time the case's floor."""
+        return self._case.floor_seconds()
+
+
+def _first_line(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}".splitlines()[0][:200]
+
+
+def _serve(pipe: Connection, name: str, interface: str) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    warnings.simplefilter("ignore")
+    if name != OURS:  # a peer's errors come through the pipe, and the rest is chatter
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    os.environ["JAX_PLATFORMS"], os.environ["CUDA_VISIBLE_DEVICES"] = "cpu", ""
+    # Every library sizes its pool by the affinity, so this gives all the same threads.
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: tilewright.machine().workers])
+    server = _Server(name, interface)
+    with contextlib.suppress(EOFError, BrokenPipeError):
+        while True:
+            method, arguments = pipe.recv()
+            try:
+                answer = getattr(server, method)(*arguments)
+            except Exception as error:
+                answer = error
+            _wait_for_quiet()
+            pipe.send(answer)
+
+
+class Contender:
+    """The parent's side."""
+
+    def __init__(self, name: str, interface: str) -> None:
+        context = multiprocessing.get_context("spawn")
+        self.name = name
+        self._pipe, theirs = context.Pipe()
+        self._process = context.Process(target=_serve, args=(theirs, name, interface))
+        self._process.start()
+        theirs.close()
+
+    def send(self, method: str, *arguments: Any) -> None:
+        """Start a request."""
+        self._pipe.send((method, arguments))
+
+    def receive(self) -> Any:
+        """Wait for its answer, and raise it if it is an exception."""
+        try:
+            answer = self._pipe.recv()
+        except EOFError:
+            raise RuntimeError(f"the process that runs {self.name} has died") from None
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+    def ask(self, method: str, *arguments: Any) -> Any:
+        """Make a request and wait for its answer."""
+        self.send(method, *arguments)
+        return self.receive()
+
+    def close(self) -> None:
+        """End the process."""
+        self._process.kill()
+        self._process.join()

@@ -1,0 +1,1 @@
+"""Random cases and peers, a module for each group of operators."""

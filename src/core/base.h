@@ -1,0 +1,59 @@
+/* The small things that every file uses. */
+#ifndef TW_CORE_BASE_H
+#define TW_CORE_BASE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* For bodies that take constant arguments, such as an element type, and vanish into each caller. */
+#define TW_INLINE static inline __attribute__((always_inline))
+
+#define TW_PRINTF(string, first) __attribute__((format(printf, string, first)))
+#define TW_LENGTH(array) ((int)(sizeof(array) / sizeof((array)[0])))
+
+#define TW_KIB INT64_C(1024)
+#define TW_MIB (1024 * TW_KIB)
+
+/* A cache line, and the widest vector. */
+#define TW_LINE INT64_C(64)
+
+TW_INLINE int64_t tw_min(int64_t a, int64_t b) {
+    return a < b ? a : b;
+}
+
+TW_INLINE int64_t tw_max(int64_t a, int64_t b) {
+    return a > b ? a : b;
+}
+
+TW_INLINE int64_t tw_clamp(int64_t x, int64_t low, int64_t high) {
+    return tw_max(low, tw_min(x, high));
+}
+
+TW_INLINE int64_t tw_abs(int64_t x) {
+    return x < 0 ? -x : x;
+}
+
+/* For count >= 0 and step >= 1. */
+TW_INLINE int64_t tw_ceil_div(int64_t count, int64_t step) {
+    return count / step + (count % step != 0);
+}
+
+TW_INLINE int64_t tw_round_up(int64_t count, int64_t step) {
+    return tw_ceil_div(count, step) * step;
+}
+
+/* For x >= 1. */
+TW_INLINE int tw_floor_log2(int64_t x) {
+    return 63 - __builtin_clzll((uint64_t)x);
+}
+
+/* SplitMix64's output function: well-mixed bits from a counter. */
+TW_INLINE uint64_t tw_mix(uint64_t x) {
+    x = (x + 1) * 0x9e3779b97f4a7c15;
+    x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9;
+    x = (x ^ x >> 27) * 0x94d049bb133111eb;
+    return x ^ x >> 31;
+}
+
+#endif

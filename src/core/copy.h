@@ -1,0 +1,33 @@
+/* Moving elements between layouts, without changing their bits. */
+#ifndef TW_CORE_COPY_H
+#define TW_CORE_COPY_H
+
+#include "core/parallel.h"
+#include "core/target.h"
+
+/* A matrix in memory, with strides in elements. */
+typedef struct {
+    void *data;
+    int64_t row_stride, column_stride;
+} tw_block;
+
+typedef struct {
+    /* Copies a block that fits the cache, for elements of 1, 2, 4 or 8 bytes. It is vectorised
+     * where `to` has dense rows and `from` has dense rows, dense columns or every second element.
+     */
+    void (*block)(tw_block to, tw_block from, int64_t rows, int64_t columns, int64_t size);
+
+    /* Reads one buffer and writes another, evenly interleaved: the least that an operator does.
+     * Both are aligned to, and multiples of, 64 bytes. */
+    void (*stream)(char *to, int64_t to_bytes, const char *from, int64_t from_bytes, bool bypass);
+
+    /* Orders this thread's stores past the cache before its later ones. */
+    void (*fence)(void);
+} tw_copy_kernels;
+
+TW_DECLARE_KERNELS(tw_copy_kernels, tw_copy_kernels);
+
+/* Copies between two tensors of one type and shape that do not overlap. */
+void tw_copy(const tw_team *team, const tw_tensor *to, const tw_tensor *from);
+
+#endif

@@ -1,0 +1,137 @@
+#include "core/copy.h"
+#include "simd/simd.h"
+
+TW_INLINE char *element(tw_block block, int64_t row, int64_t column, int size) {
+    return (char *)block.data + (row * block.row_stride + column * block.column_stride) * size;
+}
+
+/* The longer side is the inner loop. */
+TW_INLINE void copy_each(tw_block to, tw_block from, int64_t rows, int64_t columns, int size) {
+    const bool down = columns < 8 && rows > columns;
+    const int64_t length = down ? rows : columns;
+    const int64_t to_step = (down ? to.row_stride : to.column_stride) * size;
+    const int64_t from_step = (down ? from.row_stride : from.column_stride) * size;
+    for (int64_t line = 0; line < (down ? columns : rows); line++) {
+        char *target = element(to, down ? 0 : line, down ? line : 0, size);
+        const char *source = element(from, down ? 0 : line, down ? line : 0, size);
+#pragma GCC unroll 4
+        for (int64_t i = 0; i < length; i++)
+            memcpy(target + i * to_step, source + i * from_step, (size_t)size);
+    }
+}
+
+TW_INLINE void copy_rows(tw_block to, tw_block from, int64_t rows, int64_t columns, int size) {
+    const int64_t bytes = columns * size;
+    for (int64_t row = 0; row < rows; row++) {
+        char *target = element(to, row, 0, size);
+        const char *source = element(from, row, 0, size);
+        if (bytes <= V_BYTES && size > 1)
+            v_store_part(target, v_load_part(source, bytes), bytes);
+        else
+            memcpy(target, source, (size_t)bytes);
+    }
+}
+
+/* The even lanes of a, then those of b. */
+TW_INLINE vec even_lanes(vec a, vec b, int size) {
+    if (size == 8)
+        return v_permute2(V_I64, a, b, v_add(V_I64, v_iota(V_I64), v_iota(V_I64)));
+    const v_lane pair = size == 2 ? V_I32 : V_I64;
+    return v_join(v_narrow(pair, a), v_narrow(pair, b));
+}
+
+TW_INLINE void copy_every_second(tw_block to, tw_block from, int64_t rows, int64_t columns,
+                                 int size) {
+    for (int64_t row = 0; row < rows; row++) {
+        char *target = element(to, row, 0, size);
+        const char *source = element(from, row, 0, size);
+        int64_t left = columns * size;
+        for (; left > V_BYTES; left -= V_BYTES, target += V_BYTES, source += 2 * (int64_t)V_BYTES)
+            v_store(target, even_lanes(v_load(source), v_load(source + V_BYTES), size));
+        /* The gap after the last element may not be there to read. */
+        const int64_t span = 2 * left - size;
+        const vec low = v_load_part(source, tw_min(span, V_BYTES));
+        const vec high = span > V_BYTES ? v_load_part(source + V_BYTES, span - V_BYTES) : low;
+        v_store_part(target, even_lanes(low, high, size), left);
+    }
+}
+
+/* A square at a time. Edges use the same code: missing columns repeat the last one. */
+TW_INLINE void transpose(tw_block to, tw_block from, int64_t rows, int64_t columns, int size) {
+    const v_lane t = v_integer_lane(size);
+    const int lanes = v_lanes(t);
+    for (int64_t column = 0; column < columns; column += lanes)
+        for (int64_t row = 0; row < rows; row += lanes) {
+            const int64_t height = tw_min(lanes, rows - row),
+                          width = tw_min(lanes, columns - column);
+            const char *source = element(from, row, column, size);
+            vec square[V_BYTES / 2];
+#pragma GCC unroll 32
+            for (int i = 0; i < lanes; i++) {
+                square[i] = v_load_part(source, height * size);
+                source += i + 1 < width ? from.column_stride * size : 0;
+            }
+            v_transpose(t, square);
+            for (int i = 0; i < height; i++)
+                if (width == lanes)
+                    v_store(element(to, row + i, column, size), square[i]);
+                else
+                    v_store_part(element(to, row + i, column, size), square[i], width * size);
+        }
+}
+
+TW_INLINE void copy_sized(tw_block to, tw_block from, int64_t rows, int64_t columns, int size) {
+    const bool dense = to.column_stride == 1 && columns > 1, vectors = dense && size > 1;
+    if (dense && from.column_stride == 1)
+        copy_rows(to, from, rows, columns, size);
+    else if (vectors && from.column_stride == 2)
+        copy_every_second(to, from, rows, columns, size);
+    else if (vectors && from.row_stride == 1 && tw_min(rows, columns) >= 4)
+        transpose(to, from, rows, columns, size);
+    else
+        copy_each(to, from, rows, columns, size);
+}
+
+static void copy_block(tw_block to, tw_block from, int64_t rows, int64_t columns, int64_t size) {
+    if (columns == 1) {
+        to.column_stride = to.row_stride;
+        from.column_stride = from.row_stride;
+    }
+    if (to.row_stride == columns * to.column_stride &&
+        from.row_stride == columns * from.column_stride) {
+        columns *= rows;
+        rows = 1;
+    }
+    switch (size) {
+    case 1: copy_sized(to, from, rows, columns, 1); break;
+    case 2: copy_sized(to, from, rows, columns, 2); break;
+    case 4: copy_sized(to, from, rows, columns, 4); break;
+    default: copy_sized(to, from, rows, columns, 8);
+    }
+}
+
+static void stream(char *to, int64_t to_bytes, const char *from, int64_t from_bytes, bool bypass) {
+    const int64_t rounds = tw_ceil_div(to_bytes + from_bytes + 1, TW_KIB);
+    const int64_t to_step = tw_round_up(tw_ceil_div(to_bytes, rounds), TW_LINE);
+    const int64_t from_step = tw_round_up(tw_ceil_div(from_bytes, rounds), TW_LINE);
+    vec seen = v_zero();
+    for (int64_t read = 0, written = 0; read < from_bytes || written < to_bytes;) {
+        for (const int64_t end = tw_min(read + from_step, from_bytes); read < end; read += V_BYTES)
+            seen |= v_load(from + read);
+        for (const int64_t end = tw_min(written + to_step, to_bytes); written < end;
+             written += V_BYTES)
+            if (bypass)
+                v_stream(to + written, seen);
+            else
+                v_store(to + written, seen);
+    }
+    v_stream_fence();
+    /* The reads must count as used even if nothing is written after them. */
+    __asm__ volatile("" : : "m"(seen));
+}
+
+static void fence(void) {
+    v_stream_fence();
+}
+
+const tw_copy_kernels V_SYMBOL(tw_copy_kernels) = {copy_block, stream, fence};

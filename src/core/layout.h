@@ -1,0 +1,44 @@
+/* Questions about one tensor's shape and strides. All but the first need a valid tensor. */
+#ifndef TW_CORE_LAYOUT_H
+#define TW_CORE_LAYOUT_H
+
+#include <tilewright/split.h>
+#include <tilewright/tensor.h>
+
+#include "core/base.h"
+
+TW_INLINE bool tw_present(const tw_tensor *tensor) {
+    return tensor->dtype != TW_ABSENT;
+}
+
+/* Checks the type, device, rank and sizes. After it, offsets in bytes cannot overflow. */
+tw_status tw_layout_check(const tw_tensor *tensor, const char *name);
+
+/* A row-major tensor of this shape, with no memory. */
+tw_tensor tw_layout_like(const tw_tensor *tensor, tw_dtype dtype);
+
+/* Sets dense strides, with order[0] the slowest axis. */
+void tw_layout_order(tw_tensor *tensor, const int *order);
+
+/* The number of elements over the axes from `begin` up to `end`. */
+int64_t tw_layout_count(const tw_tensor *tensor, int begin, int end);
+
+/* Whether one stride steps through those axes in row-major order. It is 1 if any would do. */
+bool tw_layout_flatten(const tw_tensor *tensor, int begin, int end, int64_t *stride);
+
+bool tw_layout_is_contiguous(const tw_tensor *tensor);
+bool tw_same_shape(const tw_tensor *a, const tw_tensor *b);
+
+/* The same type, device and shape, and the same strides on axes longer than one. */
+bool tw_same_layout(const tw_tensor *a, const tw_tensor *b);
+
+/* The bytes that the tensor reaches, relative to its data pointer. Empty for an empty tensor. */
+tw_range tw_layout_extent(const tw_tensor *tensor);
+
+/* Whether two elements may share an address. It errs towards yes for interleaved axes. */
+bool tw_layout_may_self_overlap(const tw_tensor *tensor);
+
+/* The offset, in elements, of element number `index` in row-major order. */
+int64_t tw_layout_offset(const tw_tensor *tensor, int64_t index);
+
+#endif

@@ -1,0 +1,40 @@
+/* Everything that the library asks of Linux in particular. */
+#ifndef TW_CORE_SYSTEM_H
+#define TW_CORE_SYSTEM_H
+
+#include <tilewright/context.h>
+
+#include "core/base.h"
+
+#define TW_HUGE_PAGE (2 * TW_MIB)
+
+/* The best architecture that the processor and the kernel support. */
+tw_arch tw_system_arch(void);
+
+/* The cores that this process may use, by its affinity and its cgroup's quota. */
+int tw_system_cores(void);
+
+/* The size of the data cache at `level`, or of the last one for level 0. It is 0 if unknown. */
+int64_t tw_system_cache_bytes(int level);
+
+/* The machine's memory, or the cgroup's limit if that is lower. */
+int64_t tw_system_memory_bytes(void);
+
+int64_t tw_system_page_bytes(void);
+
+/* Fresh pages, or null. A multiple of TW_HUGE_PAGE is aligned to it and asks for huge pages. */
+void *tw_system_map(size_t bytes);
+void tw_system_unmap(void *pages, size_t bytes);
+
+typedef enum { TW_NO_ACCESS, TW_READ_ONLY } tw_access;
+
+/* Restricts whole pages. */
+bool tw_system_protect(void *pages, size_t bytes, tw_access access);
+
+/* Seconds on a clock that only moves forward. */
+double tw_system_seconds(void);
+
+/* Tells the core that this is a turn of a spin loop. */
+void tw_system_pause(void);
+
+#endif

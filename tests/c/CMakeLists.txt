@@ -1,0 +1,46 @@
+# Each tests/cases/NAME.py prints seeded cases, and `tilewright check` runs them.
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
+file(GLOB generators CONFIGURE_DEPENDS ../cases/*.py)
+foreach(generator IN LISTS generators)
+  get_filename_component(name ${generator} NAME_WE)
+  add_custom_command(OUTPUT ${name}.cases DEPENDS ${generator}
+                     COMMAND Python::Interpreter ${generator} > ${name}.cases)
+  add_custom_target(${name}_cases ALL DEPENDS ${name}.cases)
+  add_test(NAME cases_${name} COMMAND tilewright_cli check ${name}.cases)
+endforeach()
+
+# Each vector/NAME_kernels.c runs on every architecture, under emulation too, so it uses no cmocka.
+file(GLOB vector_tests CONFIGURE_DEPENDS vector/*_kernels.c)
+foreach(file IN LISTS vector_tests)
+  get_filename_component(name ${file} NAME_WE)
+  set(objects)
+  tw_compile_kernels(objects ${name} ${file})
+  add_executable(${name} vector/main.c ${objects})
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(${name} PRIVATE tilewright)
+  add_test(NAME ${name} COMMAND ${name})
+endforeach()
+
+if(CMAKE_CROSSCOMPILING)
+  return()
+endif()
+
+find_library(CMOCKA cmocka REQUIRED)
+file(GLOB tests CONFIGURE_DEPENDS test_*.c)
+foreach(file IN LISTS tests)
+  get_filename_component(name ${file} NAME_WE)
+  add_executable(${name} ${file})
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(${name} PRIVATE tilewright ${CMOCKA})
+  add_test(NAME ${name} COMMAND ${name})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "TSAN_OPTIONS=die_after_fork=0" TIMEOUT 600)
+endforeach()
+
+# The examples check their own results, and use the shared library as a user's program would.
+file(GLOB examples CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/examples/*.c)
+foreach(file IN LISTS examples)
+  get_filename_component(name ${file} NAME_WE)
+  add_executable(${name} ${file})
+  target_link_libraries(${name} PRIVATE tilewright_shared m)
+  add_test(NAME example_${name} COMMAND ${name})
+endforeach()
