@@ -1,6 +1,9 @@
 #include "core/copy.h"
 #include "simd/simd.h"
 
+/* A transposition reads more streams than the hardware follows, so it prefetches down each. */
+enum { TRANSPOSE_AHEAD = 256 };
+
 TW_INLINE char *element(tw_block block, int64_t row, int64_t column, int size) {
     return (char *)block.data + (row * block.row_stride + column * block.column_stride) * size;
 }
@@ -68,6 +71,7 @@ TW_INLINE void transpose(tw_block to, tw_block from, int64_t rows, int64_t colum
             vec square[V_BYTES / 2];
 #pragma GCC unroll 32
             for (int i = 0; i < lanes; i++) {
+                __builtin_prefetch(source + TRANSPOSE_AHEAD, 0, 2);
                 square[i] = v_load_part(source, height * size);
                 source += i + 1 < width ? from.column_stride * size : 0;
             }

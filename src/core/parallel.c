@@ -2,6 +2,8 @@
 
 #include <stdatomic.h>
 
+#include <tilewright/split.h>
+
 #include "core/base.h"
 #include "core/pool.h"
 #include "core/target.h"
@@ -10,27 +12,37 @@
  * takes about half a microsecond, and its results then sit in another core's cache. */
 #define NANOSECONDS_PER_WORKER 2000.0
 
+/* Each runner starts on its own stretch of the tasks, and then helps with the others'. So a
+ * repeated call finds its data in the same core's cache, and a slow core still delays nobody. */
+enum { MOST_QUEUES = 64 };
+
 typedef struct {
     _Alignas(TW_LINE) _Atomic int64_t next;
+    int64_t end;
+} queue;
+
+typedef struct {
     const tw_team *team;
-    int64_t count;
     tw_task *task;
     void *argument;
+    int queue_count; /* 0 if there is one task for each runner */
+    queue *queues;
 } step;
 
-static void *scratch_of(const tw_team *team, int runner) {
-    return team->scratch ? team->scratch + runner * team->scratch_bytes : NULL;
-}
-
-/* Runner i starts with task i, so a repeated call finds its data in the same core's cache. */
 static void take_tasks(void *argument, int runner) {
-    step *self = argument;
-    void *scratch = scratch_of(self->team, runner);
-    const bool one_each = self->count <= self->team->workers;
-    for (int64_t index = runner; index < self->count;
-         index = one_each ? self->count
-                          : atomic_fetch_add_explicit(&self->next, 1, memory_order_relaxed))
-        self->task(self->argument, index, scratch);
+    const step self = *(const step *)argument;
+    const tw_team *team = self.team;
+    void *scratch = team->scratch ? team->scratch + runner * team->scratch_bytes : NULL;
+    if (self.queue_count == 0)
+        self.task(self.argument, runner, scratch);
+    for (int i = 0; i < self.queue_count; i++) {
+        queue *from = &self.queues[(runner + i) % self.queue_count];
+        while (atomic_load_explicit(&from->next, memory_order_relaxed) < from->end) {
+            const int64_t index = atomic_fetch_add_explicit(&from->next, 1, memory_order_relaxed);
+            if (index < from->end)
+                self.task(self.argument, index, scratch);
+        }
+    }
 }
 
 void tw_parallel(const tw_team *team, int64_t count, tw_task *task, void *argument) {
@@ -40,7 +52,14 @@ void tw_parallel(const tw_team *team, int64_t count, tw_task *task, void *argume
             task(argument, index, team->scratch);
         return;
     }
-    step self = {runners, team, count, task, argument};
+    queue queues[MOST_QUEUES];
+    step self = {team, task, argument, count > runners ? (int)tw_min(runners, MOST_QUEUES) : 0,
+                 queues};
+    for (int i = 0; i < self.queue_count; i++) {
+        const tw_range stretch = tw_split(count, self.queue_count, i, 1);
+        atomic_init(&queues[i].next, stretch.begin);
+        queues[i].end = stretch.end;
+    }
     if (team->executor.run)
         team->executor.run(team->executor.self, runners, take_tasks, &self);
     else
