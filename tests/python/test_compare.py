@@ -1,0 +1,78 @@
+import json
+
+import numpy as np
+import pytest
+
+from tilewright.compare.case import Case, Line
+from tilewright.compare.rule import Result, meets_goal
+
+US = 1e-6
+
+
+def result(ours, peer, floor=1, wrong=None):
+    return Result("", "", ours * US, floor * US, peers={"a": peer * US, "b": 1}, wrong=wrong)
+
+
+@pytest.mark.parametrize(
+    ("case", "holds"),
+    [
+        (result(100, 201), True),
+        (result(100, 199), False),
+        (result(100, 96, floor=81), True),
+        (result(100, 96, floor=79), False),
+        (result(100, 94, floor=100), False),
+        (result(18, 19), True),
+        (result(19, 18), False),
+        (result(20, 21), False),
+        (result(1, 100, wrong="one element"), False),
+        (Result("", "", US, US), False),
+    ],
+)
+def test_when_a_case_holds(case, holds):
+    assert case.holds == holds
+
+
+def test_when_a_family_meets_its_goal():
+    good, weak, bad = result(100, 600), result(100, 150), result(100, 79)
+    assert meets_goal([good] * 19 + [weak], 5)
+    assert not meets_goal([good] * 19 + [weak], 6)
+    assert not meets_goal([good] * 18 + [weak] * 2, 5)
+    assert not meets_goal([good] * 99 + [bad], 5)
+    assert not meets_goal([good] * 99 + [result(1, 100, wrong="one element")], 5)
+
+
+def test_a_wrong_result_is_found():
+    case = Case(Line("segment_max data=f32:50x3 ids=i32:50 num_segments=4"))
+    out = case.function(**case.inputs, **case.attributes)
+    assert case.judge(out) is None
+    out[2, 1] = np.nextafter(out[2, 1], 0)
+    assert "1 of 12 elements are wrong, the first at out[2, 1]" in case.judge(out)
+
+
+def test_random_cases_follow_the_seed(python):
+    def draw(seed):
+        return python("-m", "tilewright.compare", "--random", 30, "--seed", seed, "--list").stdout
+
+    assert draw(1) == draw(1) != draw(2)
+
+
+@pytest.mark.parametrize("interface", ["numpy", "torch", "c"])
+def test_a_run_reports_each_case_and_names_absent_peers(python, tmp_path, interface):
+    (tmp_path / "a.cases").write_text("segment_max data=f32:300x20 ids=i32:300 num_segments=9\n")
+    words = ("a.cases", "--json", "--interface", interface, "--peers", "numpy")
+    done = python("-m", "tilewright.compare", *words, status=None)
+    case, family = map(json.loads, done.stdout.splitlines())
+    assert case["score"] == case["peers"]["numpy ufunc.at"] / case["ours"]
+    assert case["wrong"] is None
+    assert sorted(family["absent"]) == ["jax", "tensorflow", "torch"]
+    assert done.returncode == (0 if family["met"] else 1)
+
+
+def test_no_peers_is_no_success_and_bad_input_is_named(python, tmp_path):
+    (tmp_path / "a.cases").write_text("segment_max data=f32:30 ids=i32:30\n")
+    assert (
+        "absent peer: jax"
+        in python("-m", "tilewright.compare", "a.cases", "--peers", status=1).stdout
+    )
+    (tmp_path / "a.cases").write_text("\nsegment_max data=f32:30y\n")
+    assert "a.cases:2" in python("-m", "tilewright.compare", "a.cases", status=2).stderr
