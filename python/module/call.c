@@ -8,6 +8,7 @@ typedef struct {
     PyMethodDef method;
     const tw_operator *op;
     int counts[TW_OUTPUT + 1];
+    int dtype_attribute; /* its number, or -1 */
     argument members[TW_OUTPUT + 1][TW_MAX_ATTRIBUTES];
 } signature;
 
@@ -98,19 +99,34 @@ static bool read_number(frame *self, PyObject *const *inputs, int index) {
     return !PyErr_Occurred();
 }
 
+/* A list has no type of its own. If the input does not take the one that NumPy guesses, an empty
+ * list is of indices, and a list of integers is of reals. */
+static bool fit_list(frame *self, int index, PyObject **array) {
+    tw_tensor *tensor = &self->call.inputs[index];
+    if (tw_operator_accepts(self->call.op, index, tensor->dtype))
+        return true;
+    if (tw_tensor_count(tensor) == 0 && tensor->dtype == TW_F64) {
+        tensor->dtype = TW_I64;
+    } else if (tensor->dtype == TW_I64 && tw_operator_accepts(self->call.op, index, TW_F64)) {
+        PyObject *integers = *array;
+        *array = PyArray_Cast((PyArrayObject *)integers, NPY_FLOAT64);
+        Py_DECREF(integers);
+        return *array && numpy_view(*array, false, tensor) == VIEW_DONE;
+    }
+    return true;
+}
+
 static bool read_inputs(frame *self, PyObject *const *inputs) {
     const int count = self->signature->counts[TW_INPUT];
     for (int i = 0; i < count; i++) {
         tw_tensor *tensor = &self->call.inputs[i];
         if (inputs[i] == Py_None || is_number(inputs[i]))
             continue;
-        if (!view_array(inputs[i], self->signature->members[TW_INPUT][i], false, tensor,
-                        keep(self)))
-            return false;
+        PyObject **array = keep(self);
         const bool listed = PyList_CheckExact(inputs[i]) || PyTuple_CheckExact(inputs[i]);
-        if (listed && tw_tensor_count(tensor) == 0 &&
-            !tw_operator_accepts(self->call.op, i, TW_F64))
-            tensor->dtype = TW_I64; /* NumPy makes an empty list f64, and it may be of indices */
+        if (!view_array(inputs[i], self->signature->members[TW_INPUT][i], false, tensor, array) ||
+            (listed && !fit_list(self, i, array)))
+            return false;
         if (!self->model && !listed)
             self->model = inputs[i];
     }
@@ -120,11 +136,37 @@ static bool read_inputs(frame *self, PyObject *const *inputs) {
     return true;
 }
 
+/* Naming a library's type object takes microseconds, so the answers are kept. */
+static bool read_dtype(PyObject *object, argument who, tw_value *value, PyObject **kept) {
+    enum { MOST_KNOWN = 256 };
+    static PyObject *known;
+    if (!known && !(known = PyDict_New()))
+        return false;
+    PyObject *number = PyDict_GetItem(known, object);
+    if (number) {
+        value->kind = TW_TYPE;
+        value->integer = PyLong_AsLong(number);
+        return true;
+    }
+    if (!value_from_python(object, who, value, kept))
+        return false;
+    const tw_dtype dtype = value->kind == TW_WORD ? tw_dtype_parse(value->word) : TW_ABSENT;
+    if (dtype != TW_ABSENT && PyDict_Size(known) < MOST_KNOWN) {
+        if (!(number = PyLong_FromLong(dtype)) || PyDict_SetItem(known, object, number) < 0)
+            PyErr_Clear(); /* what has no hash is not kept */
+        Py_XDECREF(number);
+    }
+    return true;
+}
+
 static bool read_attributes(frame *self, PyObject *const *attributes) {
-    for (int i = 0; i < self->signature->counts[TW_ATTRIBUTE]; i++)
-        if (!value_from_python(attributes[i], self->signature->members[TW_ATTRIBUTE][i],
-                               &self->call.attributes[i], keep(self)))
+    const signature *kind = self->signature;
+    for (int i = 0; i < kind->counts[TW_ATTRIBUTE]; i++) {
+        const bool typed = i == kind->dtype_attribute && attributes[i] != Py_None;
+        if (!(typed ? read_dtype : value_from_python)(attributes[i], kind->members[TW_ATTRIBUTE][i],
+                                                      &self->call.attributes[i], keep(self)))
             return false;
+    }
     return true;
 }
 
@@ -245,6 +287,10 @@ PyObject *make_operator(PyObject *Py_UNUSED(module), PyObject *name) {
         for (int i = 0; tw_operator_member(op, role, i); i++)
             kind->members[role][kind->counts[role]++] =
                 (argument){tw_operator_name(op), tw_operator_member(op, role, i)};
+    kind->dtype_attribute = -1;
+    for (int i = 0; i < kind->counts[TW_ATTRIBUTE]; i++)
+        if (!strcmp(kind->members[TW_ATTRIBUTE][i].name, "dtype"))
+            kind->dtype_attribute = i;
     PyObject *capsule = PyCapsule_New(kind, NULL, free_signature);
     if (!capsule) {
         PyMem_Free(kind);

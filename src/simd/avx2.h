@@ -164,4 +164,25 @@ TW_INLINE vec v_gather(v_lane t, const void *base, vec index) {
                           : _mm256_i64gather_epi64(base, index, 8);
 }
 
+TW_INLINE void v_stream_low(void *p, vec a, int bytes) {
+    switch (bytes) {
+    case 8: _mm_stream_si64(p, a[0]); break;
+    case 16: _mm_stream_si128(p, _mm256_castsi256_si128(a)); break;
+    case 32: v_stream(p, a); break;
+    default: v_store_low(p, a, bytes);
+    }
+}
+
+TW_INLINE vec v_widen_bytes(vec a, bool is_signed) {
+    const __m128i low = _mm256_castsi256_si128(a);
+    return is_signed ? _mm256_cvtepi8_epi32(low) : _mm256_cvtepu8_epi32(low);
+}
+
+TW_INLINE vec v_narrow_bytes(vec a) {
+    const vec firsts = _mm256_shuffle_epi8(a, v_splat_bits(V_I32, 0x0c080400));
+    return _mm256_permutevar8x32_epi32(firsts, (vec)(vi32){0, 4});
+}
+
+#include "simd/composed.h"
+
 #endif

@@ -184,4 +184,42 @@ TW_INLINE vec v_gather(v_lane t, const void *base, vec index) {
                           : _mm512_i64gather_epi64(index, base, 8);
 }
 
+TW_INLINE vec v_load_bytes(const void *p, int64_t bytes) {
+    return v_load_part(p, bytes);
+}
+
+TW_INLINE void v_store_bytes(void *p, vec a, int64_t bytes) {
+    v_store_part(p, a, bytes);
+}
+
+TW_INLINE void v_stream_low(void *p, vec a, int bytes) {
+    switch (bytes) {
+    case 16: _mm_stream_si128(p, _mm512_castsi512_si128(a)); break;
+    case 32: _mm256_stream_si256(p, _mm512_castsi512_si256(a)); break;
+    case 64: v_stream(p, a); break;
+    default: v_store_low(p, a, bytes);
+    }
+}
+
+/* One Newton step from a 14-bit estimate is quicker than the divider. */
+TW_INLINE vec v_sqrt_normal(v_lane t, vec a) {
+    if (t == V_F64)
+        return v_sqrt(t, a);
+    const __m512 inverse = _mm512_rsqrt14_ps((__m512)a), root = (__m512)a * inverse;
+    return (vec)_mm512_fmadd_ps(_mm512_fnmadd_ps(root, root, (__m512)a), inverse * 0.5F, root);
+}
+
+TW_INLINE vec v_widen_bytes(vec a, bool is_signed) {
+    const __m128i low = _mm512_castsi512_si128(a);
+    return is_signed ? _mm512_cvtepi8_epi32(low) : _mm512_cvtepu8_epi32(low);
+}
+
+TW_INLINE vec v_narrow_bytes(vec a) {
+    return _mm512_castsi128_si512(_mm512_cvtepi32_epi8(a));
+}
+
+TW_INLINE vec v_permute16(vec a, vec index) {
+    return _mm512_permutexvar_epi16(index, a);
+}
+
 #endif

@@ -87,4 +87,6 @@ TW_INLINE vec v_permute2(v_lane t, vec a, vec b, vec index) {
     return (vec)vqtbl2q_u8(table, v_byte_index(t, index & v_splat_bits(t, 2 * v_lanes(t) - 1)));
 }
 
+#include "simd/composed.h"
+
 #endif

@@ -56,6 +56,10 @@ TW_INLINE void v_stream(void *p, vec a) {
     v_store(p, a);
 }
 
+TW_INLINE void v_stream_low(void *p, vec a, int bytes) {
+    v_store_low(p, a, bytes);
+}
+
 TW_INLINE void v_stream_fence(void) {}
 
 TW_INLINE vec v_high_half(vec a) {
@@ -87,6 +91,18 @@ TW_INLINE vec v_gather(v_lane t, const void *base, vec index) {
     for (int i = 0; i < 4; i++)
         result[i] = (uint32_t)v_load_word(from + (int64_t)((vi32)index)[i] * 4, 4);
     return (vec)result;
+}
+
+TW_INLINE vec v_widen_bytes(vec a, bool is_signed) {
+    const vec twice = (vec)__builtin_shufflevector((vu8)a, (vu8)a, 0, 0, 1, 1, 2, 2, 3, 3, 4, 4, 5,
+                                                   5, 6, 6, 7, 7);
+    const vec fourfold = v_zip(V_I16, twice, twice, false);
+    return is_signed ? (vec)((vi32)fourfold >> 24) : (vec)((vu32)fourfold >> 24);
+}
+
+TW_INLINE vec v_narrow_bytes(vec a) {
+    const vu64 low = (vu64)a & 0xff000000ff, pairs = (low | low >> 24) & 0xffff;
+    return (vec)(vu64){pairs[0] | pairs[1] << 16};
 }
 
 #endif

@@ -87,4 +87,6 @@ TW_INLINE vec v_permute(v_lane t, vec a, vec index) {
     return v_permute2(t, a, a, index);
 }
 
+#include "simd/composed.h"
+
 #endif

@@ -8,22 +8,28 @@
  *
  *   v_load_part(p, bytes)         the first 0 to V_BYTES bytes (an even count), then zeros
  *   v_store_part(p, v, bytes)     likewise; neither touches memory past `bytes`
+ *   v_load_bytes, v_store_bytes   the same two for any count, odd ones too
  *   v_load_low(p, bytes)          a constant power of two from 4 up; other lanes are unspecified
  *   v_store_low(p, v, bytes)      likewise. A load can take its value from such a store at once
  *   v_stream(p, v)                an aligned store past the cache; end with v_stream_fence()
+ *   v_stream_low(p, v, bytes)     the same for v_store_low(), aligned to `bytes`
  *   v_less, v_less_equal, v_equal (t, a, b)    signed; false where a lane is NaN
  *   v_select(t, mask, a, b)       a where the mask is set, else b
  *   v_mask_bits(t, mask)          bit i for lane i;  v_mask_of_bits(t, bits) is the reverse
  *   v_max, v_min (t, a, b)        b where the two compare equal or either is NaN
  *   v_fma(t, a, b, c)             a * b + c, rounded once if V_HAS_FMA and twice otherwise
  *   v_sqrt(t, a)                  correctly rounded
+ *   v_sqrt_normal(t, a)           within 0.6 of the last place, for a from 2^-100 up and finite
  *   v_widen(t, a)                 the low half's lanes at twice the size: I16, I32 (signed), F32
  *   v_narrow(t, a)                the reverse, into the low half: I32, I64 (truncated), F64
  *   v_widen_f16, v_narrow_f16     the same between f16 and f32, to nearest even
+ *   v_widen_bytes(a, is_signed)   the low quarter's bytes as 32-bit lanes
+ *   v_narrow_bytes(a)             the reverse, truncated
  *   v_high_half(a)                the high half, moved to the low one
  *   v_join(a, b)                  the low halves of a and b
  *   v_zip(t, a, b, high)          a0 b0 a1 b1 ... from the low or the high halves
  *   v_permute(t, a, index)        lane i is a[index[i] mod lanes], for 32- and 64-bit lanes
+ *   v_permute16(a, index)         the same for 16-bit lanes
  *   v_permute2(t, a, b, index)    the same from the table a, b
  *   v_gather(t, base, index)      lane i is base[index[i]], for 32- and 64-bit lanes
  */

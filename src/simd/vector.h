@@ -11,6 +11,7 @@ typedef long long vec __attribute__((vector_size(V_BYTES)));
 typedef int16_t vi16 __attribute__((vector_size(V_BYTES)));
 typedef int32_t vi32 __attribute__((vector_size(V_BYTES)));
 typedef int64_t vi64 __attribute__((vector_size(V_BYTES)));
+typedef uint8_t vu8 __attribute__((vector_size(V_BYTES)));
 typedef uint16_t vu16 __attribute__((vector_size(V_BYTES)));
 typedef uint32_t vu32 __attribute__((vector_size(V_BYTES)));
 typedef uint64_t vu64 __attribute__((vector_size(V_BYTES)));
@@ -116,6 +117,18 @@ TW_INLINE vec v_div(v_lane t, vec a, vec b) {
 /* Float lanes only. */
 TW_INLINE vec v_abs(v_lane t, vec a) {
     return a & ~v_splat(t, -0.0);
+}
+
+/* I32 or I64 lanes to the nearest floats of their size. */
+TW_INLINE vec v_to_float(v_lane t, vec a) {
+    return t == V_I32 ? (vec) __builtin_convertvector((vi32)a, vf32)
+                      : (vec) __builtin_convertvector((vi64)a, vf64);
+}
+
+/* Float lanes, truncated to integers of their size, which must hold them. */
+TW_INLINE vec v_to_integer(v_lane t, vec a) {
+    return t == V_F32 ? (vec) __builtin_convertvector((vf32)a, vi32)
+                      : (vec) __builtin_convertvector((vf64)a, vi64);
 }
 
 /* All ones in each lane whose top bit is set, and zero in the others. */
