@@ -260,5 +260,7 @@ def test_the_peers_compute_the_same(text, monkeypatch):
             continue
         for _, call in peer(case):
             got = call()
-            for ours, theirs in zip(want, got if isinstance(got, tuple | list) else [got], strict=False):
+            for ours, theirs in zip(
+                want, got if isinstance(got, tuple | list) else [got], strict=False
+            ):
                 np.testing.assert_allclose(np.asarray(theirs), ours, atol=1e-5, err_msg=name)
