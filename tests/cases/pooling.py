@@ -58,7 +58,7 @@ for dtype in TYPES:
         # Widths and channel counts on both sides of every vector's length.
         for _ in range(16):
             sides = [log_uniform(1, 9) for _ in range(rng.choice([1, 2]))] + [log_uniform(1, 90)]
-            planes = rng.choice([[], [1], [2]]) + [log_uniform(1, 4)]
+            planes = [*rng.choice([[], [1], [2]]), log_uniform(1, 4)]
             case(dtype, planes, sides, rng.choice(VIEWS))
         for channels in rng.sample(range(2, 36), 5):
             sides = [rng.randint(2, 8) for _ in range(rng.choice([2, 3]))]
