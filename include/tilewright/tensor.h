@@ -61,6 +61,12 @@ TW_API tw_tensor tw_tensor_view(void *data, tw_dtype dtype, int rank, const int6
 /* The number of elements in a valid tensor. */
 TW_API int64_t tw_tensor_count(const tw_tensor *tensor);
 
+/* The tensor to pass in place of the one that `prepared` was made from. It lasts as long. */
+TW_API const tw_tensor *tw_prepared_tensor(const tw_prepared *prepared);
+
+/* Frees a prepared object. Null is ignored. */
+TW_API void tw_prepared_destroy(tw_prepared *prepared);
+
 /* Room for a tensor's type and shape as text. */
 typedef struct tw_label {
     char text[192];

@@ -77,6 +77,14 @@ static PyObject *case_operator(PyObject *Py_UNUSED(module), PyObject *capsule) {
     return call_of(capsule, &call) ? PyUnicode_FromString(tw_operator_name(call->op)) : NULL;
 }
 
+static PyObject *case_is_prepared(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    const tw_call *call;
+    unsigned input;
+    return PyArg_ParseTuple(arguments, "O&I", call_of, &call, &input)
+               ? PyBool_FromLong(input < TW_MAX_INPUTS && call->inputs[input].prepared)
+               : NULL;
+}
+
 /* Takes the outputs that the call produces, and returns why they are wrong, or None. */
 static PyObject *case_judge(PyObject *Py_UNUSED(module), PyObject *arguments) {
     const tw_call *call;
@@ -125,6 +133,7 @@ PyMethodDef case_methods[] = {{"read_cases", read_cases, METH_VARARGS, NULL},
                               {"load_case", load_case, METH_VARARGS, NULL},
                               {"case_operator", case_operator, METH_O, NULL},
                               {"case_members", case_members, METH_VARARGS, NULL},
+                              {"case_is_prepared", case_is_prepared, METH_VARARGS, NULL},
                               {"case_judge", case_judge, METH_VARARGS, NULL},
                               {"case_seconds", case_seconds, METH_VARARGS, NULL},
                               {"case_floor", case_floor, METH_O, NULL},

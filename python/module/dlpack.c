@@ -49,6 +49,11 @@ static DLTensor *inside(PyObject *capsule, uint64_t *flags) {
 
 /* The capsule is borrowed and not consumed, so its own destructor releases the array. */
 bool capsule_view(PyObject *capsule, argument who, bool writable, tw_tensor *tensor) {
+    const tw_tensor *prepared = prepared_tensor(capsule);
+    if (prepared) {
+        *tensor = *prepared;
+        return true;
+    }
     uint64_t flags;
     const DLTensor *given = inside(capsule, &flags);
     if (given && writable &&
@@ -83,7 +88,7 @@ static void find_torch(void) {
 }
 
 bool is_torch_tensor(PyObject *object) {
-    if (!torch.type && PyDict_GetItemString(PyImport_GetModuleDict(), "torch"))
+    if (!torch.type && torch_is_loaded())
         find_torch();
     return torch.type && PyObject_TypeCheck(object, torch.type);
 }

@@ -3,6 +3,12 @@
 
 PyObject *slow_path;
 
+static PyObject *torch_name;
+
+bool torch_is_loaded(void) {
+    return PyDict_GetItem(PyImport_GetModuleDict(), torch_name);
+}
+
 bool succeeded(tw_status status) {
     if (status == TW_OK || PyErr_Occurred())
         return status == TW_OK;
@@ -32,6 +38,7 @@ static PyObject *empty_cache(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ar
 }
 
 static PyMethodDef methods[] = {{"operator", make_operator, METH_O, NULL},
+                                {"segment_index", segment_index, METH_VARARGS, NULL},
                                 {"mark_bfloat16", mark_bfloat16, METH_O, NULL},
                                 {"machine", machine, METH_NOARGS, NULL},
                                 {"cached_bytes", cached_bytes, METH_NOARGS, NULL},
@@ -44,6 +51,7 @@ PyMODINIT_FUNC PyInit__core(void);
 
 PyMODINIT_FUNC PyInit__core(void) {
     if (PyArray_ImportNumPyAPI() < 0 || !numpy_start() ||
+        !(torch_name = PyUnicode_InternFromString("torch")) ||
         !(slow_path = PyImport_ImportModule("tilewright._arrays")))
         return NULL;
     PyObject *module = PyModule_Create(&definition);

@@ -20,6 +20,9 @@
 /* module.c. tilewright._arrays, which handles everything that is not on the fast path. */
 extern PyObject *slow_path;
 
+/* Whether PyTorch has been imported. */
+bool torch_is_loaded(void);
+
 /* Raises the exception that a failed status stands for, unless one is raised already. */
 bool succeeded(tw_status status);
 
@@ -58,6 +61,10 @@ PyObject *make_operator(PyObject *module, PyObject *name);
 
 /* Views any array. `*keep` gets a reference that the view depends on, if there is one. */
 bool view_array(PyObject *object, argument who, bool writable, tw_tensor *tensor, PyObject **keep);
+
+/* prepared.c. The tensor behind a prepared object's capsule, or null for any other capsule. */
+const tw_tensor *prepared_tensor(PyObject *capsule);
+PyObject *segment_index(PyObject *module, PyObject *arguments);
 
 /* cases.c */
 extern PyMethodDef case_methods[];

@@ -47,7 +47,7 @@ static bool look(void) {
 }
 
 bool borrow_threads(tw_context *context, tw_target *target) {
-    if (!torch.looked && PyDict_GetItemString(PyImport_GetModuleDict(), "torch") && !look())
+    if (!torch.looked && torch_is_loaded() && !look())
         return false;
     uint32_t threads;
     if (!torch.parallel_for || !torch.thread_count || torch.thread_count(&threads) != 0)

@@ -72,7 +72,9 @@ def _adopt_torch(tensor: Any, who: str, writable: bool) -> Any:
 
 
 def adopt(value: Any, operator: str, name: str, writable: bool) -> Any:
-    """Return a NumPy array, a PyTorch tensor or a DLPack capsule that the module can view."""
+    """Return a NumPy array, a PyTorch tensor or a capsule that the module can view."""
+    if not writable and _is(value, "tilewright", "SegmentIndex"):
+        return value._prepared
     who = f"{operator}: {name}"
     if _is(value, "torch", "Tensor"):
         return _adopt_torch(value, who, writable)

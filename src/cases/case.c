@@ -15,13 +15,15 @@ static tw_status allocate(tw_source *source, tw_tensor *tensor) {
 }
 
 static bool takes_default_values(const tw_source *source) {
-    return !source->path && !source->recipe.bounded && source->recipe.draw != TW_DRAW_NORMAL;
+    return !source->path && !source->recipe.bounded && source->recipe.draw != TW_DRAW_NORMAL &&
+           source->recipe.draw != TW_DRAW_INTEGERS;
 }
 
 static tw_status load_input(tw_case *self, int index, uint64_t seed) {
     tw_source *source = &self->inputs[index];
     tw_tensor *tensor = &self->call.inputs[index];
     const tw_input *input = &self->call.op->inputs[index];
+    tensor->prepared = NULL;
     TW_TRY(allocate(source, tensor));
     if (source->path)
         return tw_within(source->path, tw_tensor_file_read(&source->file, tensor));
@@ -47,6 +49,11 @@ static tw_status finish_operands(tw_case *self) {
         if (tw_present(&call->inputs[i]) && call->op->inputs[i].derive &&
             takes_default_values(&self->inputs[i]) && !self->inputs[i].recipe.draw)
             TW_TRY(call->op->inputs[i].derive(call));
+    for (int i = 0; i < TW_MAX_INPUTS; i++)
+        if (self->inputs[i].prepares && tw_present(&call->inputs[i])) {
+            TW_TRY(call->op->inputs[i].prepared->create(call, i, &self->inputs[i].prepared));
+            call->inputs[i] = *tw_prepared_tensor(self->inputs[i].prepared);
+        }
     for (int i = 0; i < TW_MAX_OUTPUTS; i++) {
         if (!tw_present(&call->outputs[i]))
             continue;
@@ -81,6 +88,7 @@ void tw_case_destroy(tw_case *self) {
             fclose(self->inputs[i].file.stream);
         free(self->inputs[i].path);
         tw_free(self->inputs[i].block);
+        tw_prepared_destroy(self->inputs[i].prepared);
     }
     for (int i = 0; i < TW_MAX_OUTPUTS; i++)
         tw_free(self->outputs[i].block);

@@ -13,6 +13,8 @@ typedef struct {
     tw_tensor_file file;
     tw_recipe recipe;
     void *block;
+    bool prepares;
+    tw_prepared *prepared;
 } tw_source;
 
 struct tw_case {

@@ -96,6 +96,21 @@ static tw_status read_tensor(char *text, const char *folder, tw_source *source, 
     return strcasecmp(text, "none") ? read_file(text, folder, source, tensor) : TW_OK;
 }
 
+/* TENSOR[:prepared] */
+static tw_status read_input(char *text, const char *folder, const tw_input *input,
+                            tw_source *source, tw_tensor *tensor) {
+    char *last = strrchr(text, ':');
+    source->prepares = last && !strcasecmp(last, ":prepared");
+    if (!source->prepares)
+        return read_tensor(text, folder, source, tensor);
+    if (!input->prepared)
+        return tw_fail(TW_ERROR_VALUE, "it cannot be prepared");
+    *last = '\0';
+    TW_TRY(read_tensor(text, folder, source, tensor));
+    tensor->prepared = &input->prepared->blank; /* enough to plan with */
+    return TW_OK;
+}
+
 /* Numbers with commas between them; a comma at the end makes a list of one. */
 static bool read_numbers(const char *text, tw_value *value) {
     char copy[512], *rest = copy;
@@ -167,9 +182,10 @@ static tw_status read_argument(tw_case *self, char *word, const char *folder, un
             seen[role] |= 1U << i;
             if (role == TW_ATTRIBUTE)
                 return read_attribute(text, &call->op->attributes[i], &call->attributes[i]);
-            return tw_within(name, role == TW_OUTPUT ? read_output(text, &self->outputs[i])
-                                                     : read_tensor(text, folder, &self->inputs[i],
-                                                                   &call->inputs[i]));
+            return tw_within(name, role == TW_OUTPUT
+                                       ? read_output(text, &self->outputs[i])
+                                       : read_input(text, folder, &call->op->inputs[i],
+                                                    &self->inputs[i], &call->inputs[i]));
         }
     return unknown_name(call->op, name);
 }

@@ -18,6 +18,10 @@
 /* A cache line, and the widest vector. */
 #define TW_LINE INT64_C(64)
 
+/* What two workers write often stays this far apart. A line is not enough: prefetchers reach for
+ * the lines around those that a core uses, and take them from the other. */
+#define TW_WORKER_GAP (2 * TW_KIB)
+
 TW_INLINE int64_t tw_min(int64_t a, int64_t b) {
     return a < b ? a : b;
 }

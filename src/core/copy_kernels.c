@@ -45,12 +45,17 @@ TW_INLINE vec even_lanes(vec a, vec b, int size) {
 
 TW_INLINE void copy_every_second(tw_block to, tw_block from, int64_t rows, int64_t columns,
                                  int size) {
+    /* A block this long is part of a stream, which the work between blocks would interrupt. */
+    const int64_t ahead = rows * columns * size >= 2 * TW_KIB ? 4 * TW_KIB : 0;
     for (int64_t row = 0; row < rows; row++) {
         char *target = element(to, row, 0, size);
         const char *source = element(from, row, 0, size);
         int64_t left = columns * size;
-        for (; left > V_BYTES; left -= V_BYTES, target += V_BYTES, source += 2 * (int64_t)V_BYTES)
+        for (; left > V_BYTES; left -= V_BYTES, target += V_BYTES, source += 2 * (int64_t)V_BYTES) {
+            for (int at = 0; ahead && at < 2 * V_BYTES; at += TW_LINE)
+                __builtin_prefetch(source + ahead + at);
             v_store(target, even_lanes(v_load(source), v_load(source + V_BYTES), size));
+        }
         /* The gap after the last element may not be there to read. */
         const int64_t span = 2 * left - size;
         const vec low = v_load_part(source, tw_min(span, V_BYTES));

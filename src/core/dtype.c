@@ -37,6 +37,15 @@ void tw_text_add_types(tw_text *text, unsigned types) {
     tw_text_add_choices(text, chosen, count);
 }
 
+tw_dtype tw_promote(tw_dtype a, tw_dtype b) {
+    if (tw_is_float(a) != tw_is_float(b))
+        return tw_is_float(a) ? a : b;
+    if (a == b || tw_size(a) != tw_size(b))
+        return tw_size(a) > tw_size(b) ? a : b;
+    /* i8 with u8 is i16 there, which is not one of our types. */
+    return tw_is_float(a) ? TW_F32 : TW_I32;
+}
+
 double tw_largest(tw_dtype dtype) {
     return dtype == TW_F16    ? 65504
            : dtype == TW_BF16 ? 0x1.fep127

@@ -37,6 +37,9 @@ TW_INLINE int tw_fraction_bits(tw_dtype dtype) {
     return dtype == TW_F16 ? 10 : dtype == TW_BF16 ? 7 : dtype == TW_F32 ? 23 : 52;
 }
 
+/* The type that PyTorch gives to arithmetic on tensors of these two. */
+tw_dtype tw_promote(tw_dtype a, tw_dtype b);
+
 /* The largest finite value of a float type. */
 double tw_largest(tw_dtype dtype);
 

@@ -4,6 +4,7 @@
 
 #include "core/dtype.h"
 #include "core/error.h"
+#include "core/prepared.h"
 
 /* Eight axes that each reach this far, with 8-byte elements, still fit 63 bits. */
 #define MAX_AXIS_REACH (INT64_C(1) << 56)
@@ -111,7 +112,8 @@ bool tw_same_shape(const tw_tensor *a, const tw_tensor *b) {
 bool tw_same_layout(const tw_tensor *a, const tw_tensor *b) {
     if (!tw_present(a))
         return !tw_present(b);
-    bool same = a->dtype == b->dtype && a->device == b->device && a->rank == b->rank;
+    bool same = a->dtype == b->dtype && a->device == b->device && a->rank == b->rank &&
+                tw_kind_of(a) == tw_kind_of(b);
     for (int axis = 0; same && axis < a->rank; axis++)
         same = a->shape[axis] == b->shape[axis] &&
                (a->strides[axis] == b->strides[axis] || a->shape[axis] <= 1);
@@ -152,4 +154,11 @@ int64_t tw_layout_offset(const tw_tensor *tensor, int64_t index) {
         index /= tensor->shape[axis];
     }
     return offset;
+}
+
+int64_t tw_layout_distinct_bytes(const tw_tensor *tensor) {
+    int64_t bytes = (int64_t)tw_dtype_size(tensor->dtype);
+    for (int axis = 0; bytes && axis < tensor->rank; axis++)
+        bytes *= tensor->strides[axis] ? tensor->shape[axis] : tw_min(tensor->shape[axis], 1);
+    return bytes;
 }

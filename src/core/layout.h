@@ -29,11 +29,14 @@ bool tw_layout_flatten(const tw_tensor *tensor, int begin, int end, int64_t *str
 bool tw_layout_is_contiguous(const tw_tensor *tensor);
 bool tw_same_shape(const tw_tensor *a, const tw_tensor *b);
 
-/* The same type, device and shape, and the same strides on axes longer than one. */
+/* The same type, device, shape and kind of preparation, and strides on axes longer than one. */
 bool tw_same_layout(const tw_tensor *a, const tw_tensor *b);
 
 /* The bytes that the tensor reaches, relative to its data pointer. Empty for an empty tensor. */
 tw_range tw_layout_extent(const tw_tensor *tensor);
+
+/* The bytes of its elements, counting those along a broadcast axis once. */
+int64_t tw_layout_distinct_bytes(const tw_tensor *tensor);
 
 /* Whether two elements may share an address. It errs towards yes for interleaved axes. */
 bool tw_layout_may_self_overlap(const tw_tensor *tensor);

@@ -1,4 +1,5 @@
-/* Small blocks come from malloc. Large ones are mapped, in size classes, and kept when freed. */
+/* Small blocks come from malloc, and large ones are mapped on huge pages. All but the smallest are
+ * rounded up to size classes, and kept when freed. */
 #include <tilewright/memory.h>
 
 #include <pthread.h>
@@ -9,15 +10,15 @@
 #include "core/layout.h"
 #include "core/system.h"
 
-/* From this size up, glibc itself maps and unmaps a block on every use. */
-#define SMALLEST_MAPPING (128 * TW_KIB)
+/* Freeing a few blocks of this size is enough to make glibc return their pages to the system. */
+#define SMALLEST_CACHED_BYTES (32 * TW_KIB)
 #define MOST_CACHED_BYTES (1024 * TW_MIB)
 enum { MOST_CACHED_BLOCKS = 64 };
 
-/* Stands just before the block that the caller sees. `mapped` is 0 for a block from malloc. */
+/* Stands just before the block that the caller sees. `size` is 0 for one that is not kept. */
 typedef struct {
     void *start;
-    size_t mapped;
+    size_t size;
 } header;
 
 static struct {
@@ -48,49 +49,58 @@ static void lock(void) {
 
 static header take(int index) {
     const header block = cache.blocks[index];
-    cache.bytes -= block.mapped;
+    cache.bytes -= block.size;
     cache.count--;
     memmove(cache.blocks + index, cache.blocks + index + 1,
             (size_t)(cache.count - index) * sizeof block);
     return block;
 }
 
+static void *obtain(size_t size) {
+    return size >= TW_HUGE_PAGE ? tw_system_map(size) : malloc(size);
+}
+
+static void give_back(header block) {
+    if (block.size >= TW_HUGE_PAGE)
+        tw_system_unmap(block.start, block.size);
+    else
+        free(block.start);
+}
+
 static void evict(size_t bytes_to_keep, int blocks_to_keep) {
-    while (cache.bytes > bytes_to_keep || cache.count > blocks_to_keep) {
-        const header oldest = take(0);
-        tw_system_unmap(oldest.start, oldest.mapped);
-    }
+    while (cache.bytes > bytes_to_keep || cache.count > blocks_to_keep)
+        give_back(take(0));
 }
 
 /* Eight classes to a doubling, so that batches of slightly different sizes share blocks. */
 static size_t size_class(int64_t bytes) {
-    const int64_t step = bytes > TW_HUGE_PAGE / 2 ? TW_HUGE_PAGE : 64 * TW_KIB;
+    const int64_t step = bytes > TW_HUGE_PAGE / 2 ? TW_HUGE_PAGE : 1;
     return (size_t)tw_round_up(bytes, tw_max(step, INT64_C(1) << (tw_floor_log2(bytes) - 3)));
 }
 
-static void *map(size_t bytes) {
+static void *reuse_or_obtain(size_t bytes) {
     void *start = NULL;
     lock();
     for (int i = cache.count; !start && i-- > 0;)
-        if (cache.blocks[i].mapped == bytes)
+        if (cache.blocks[i].size == bytes)
             start = take(i).start;
     unlock();
     if (!start)
-        start = tw_system_map(bytes);
+        start = obtain(bytes);
     if (!start) {
         tw_empty_cache();
-        start = tw_system_map(bytes);
+        start = obtain(bytes);
     }
     return start;
 }
 
 void *tw_alloc(size_t bytes) {
     header block = {0};
-    if (bytes < SMALLEST_MAPPING) {
+    if (bytes < SMALLEST_CACHED_BYTES) {
         block.start = malloc(bytes + sizeof block + TW_LINE);
     } else if (bytes <= INT64_MAX / 2) {
-        block.mapped = size_class((int64_t)bytes + TW_LINE);
-        block.start = map(block.mapped);
+        block.size = size_class((int64_t)(bytes + sizeof block) + TW_LINE);
+        block.start = reuse_or_obtain(block.size);
     }
     if (!block.start) {
         tw_error_set("cannot allocate %zu bytes", bytes);
@@ -106,20 +116,20 @@ void tw_free(void *block) {
     if (!block)
         return;
     const header freed = ((const header *)block)[-1];
-    if (!freed.mapped) {
+    if (!freed.size) {
         free(freed.start);
         return;
     }
     lock();
-    const bool keep = freed.mapped <= cache.limit;
+    const bool keep = freed.size <= cache.limit;
     if (keep) {
-        evict(cache.limit - freed.mapped, MOST_CACHED_BLOCKS - 1);
+        evict(cache.limit - freed.size, MOST_CACHED_BLOCKS - 1);
         cache.blocks[cache.count++] = freed;
-        cache.bytes += freed.mapped;
+        cache.bytes += freed.size;
     }
     unlock();
     if (!keep)
-        tw_system_unmap(freed.start, freed.mapped);
+        give_back(freed);
 }
 
 tw_status tw_tensor_alloc(tw_tensor *tensor) {

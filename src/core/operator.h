@@ -9,6 +9,7 @@
 #include "core/error.h"
 #include "core/layout.h"
 #include "core/parallel.h"
+#include "core/prepared.h"
 #include "core/text.h"
 
 /* A closed interval. */
@@ -26,6 +27,8 @@ typedef struct {
      * drawn values into ones that a forward pass could have saved. */
     tw_interval (*range)(const tw_call *call);
     tw_status (*derive)(const tw_call *call);
+
+    const tw_prepared_kind *prepared; /* the kind of object that may stand in for it, if any */
 } tw_input;
 
 typedef struct {

@@ -32,7 +32,7 @@ typedef struct {
 static void take_tasks(void *argument, int runner) {
     const step self = *(const step *)argument;
     const tw_team *team = self.team;
-    void *scratch = team->scratch ? team->scratch + runner * team->scratch_bytes : NULL;
+    void *scratch = team->scratch ? team->scratch + runner * team->scratch_stride : NULL;
     if (self.queue_count == 0)
         self.task(self.argument, runner, scratch);
     for (int i = 0; i < self.queue_count; i++) {

@@ -4,13 +4,13 @@
 
 #include <tilewright/context.h>
 
-/* Who runs tasks: at most `workers` runners, each with its own `scratch_bytes` of `scratch`. */
+/* Who runs tasks: at most `workers` runners, whose scratch slots are `scratch_stride` apart. */
 typedef struct {
     tw_executor executor; /* zeroed for the library's pool */
     tw_arch arch;
     int workers;
     char *scratch;
-    int64_t scratch_bytes;
+    int64_t scratch_stride;
 } tw_team;
 
 /* `scratch` is the runner's, aligned to 64 bytes. It holds nothing from one task to the next. */

@@ -39,19 +39,12 @@ void tw_plan_stage_output(tw_plan *plan, int output) {
         stage(plan, &plan->call.outputs[output], &plan->staged_outputs[output]);
 }
 
-static int64_t distinct_bytes(const tw_tensor *tensor) {
-    int64_t bytes = (int64_t)tw_dtype_size(tensor->dtype);
-    for (int axis = 0; bytes && axis < tensor->rank; axis++)
-        bytes *= tensor->strides[axis] ? tensor->shape[axis] : tw_min(tensor->shape[axis], 1);
-    return bytes;
-}
-
 tw_traffic tw_call_traffic(const tw_call *call) {
     tw_traffic traffic = {0};
     for (int i = 0; i < TW_MAX_INPUTS; i++)
-        traffic.bytes_read += distinct_bytes(&call->inputs[i]);
+        traffic.bytes_read += tw_layout_distinct_bytes(&call->inputs[i]);
     for (int i = 0; i < TW_MAX_OUTPUTS; i++)
-        traffic.bytes_written += distinct_bytes(&call->outputs[i]);
+        traffic.bytes_written += tw_layout_distinct_bytes(&call->outputs[i]);
     if (call->op->traffic)
         call->op->traffic(call, &traffic);
     return traffic;
@@ -70,7 +63,7 @@ static tw_range bind_operand(tw_tensor *tensor, bool exists) {
         return (tw_range){0, 0};
     }
     tensor->data = NULL;
-    tensor->prepared = NULL;
+    tensor->prepared = tensor->prepared ? &tensor->prepared->kind->blank : NULL;
     return tw_layout_extent(tensor);
 }
 
@@ -129,7 +122,11 @@ static tw_status build(tw_plan *plan, const char *strategy, bool detached, bool 
                        "strategy %s needs %" PRId64
                        " bytes of scratch, and the target has %" PRId64,
                        plan->strategy->name, plan->scratch_bytes, plan->target.scratch_bytes);
-    plan->scratch_offset = tw_plan_reserve(plan, plan->workers, plan->scratch_bytes);
+    const int64_t gap = plan->workers > 1 && plan->scratch_bytes > 0 ? TW_WORKER_GAP : 0;
+    tw_plan_reserve(plan, 1, gap);
+    plan->scratch_stride = plan->scratch_bytes + gap;
+    plan->scratch_offset = tw_plan_reserve(plan, plan->workers - 1, plan->scratch_stride);
+    tw_plan_reserve(plan, 1, plan->scratch_bytes);
     if (plan->workspace_bytes == TOO_LARGE)
         return tw_fail(TW_ERROR_MEMORY, "the workspace would be larger than any memory");
     return TW_OK;

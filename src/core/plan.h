@@ -24,7 +24,7 @@ struct tw_plan {
 
     int workers;           /* the most runners that a step starts; the target's unless lowered */
     int64_t scratch_bytes; /* for each runner; at most the target's */
-    int64_t scratch_offset, workspace_bytes;
+    int64_t scratch_offset, scratch_stride, workspace_bytes;
 
     bool stages; /* whether any operand is staged */
     tw_staging staged_inputs[TW_MAX_INPUTS], staged_outputs[TW_MAX_OUTPUTS];

@@ -8,15 +8,24 @@
 
 enum { SLOTS = 64 };
 
-static _Thread_local tw_plan *slots[SLOTS];
+/* Small calls share one workspace for each thread, which spares them an allocation. */
+#define KEPT_WORKSPACE_BYTES (64 * TW_KIB)
+
+typedef struct {
+    tw_plan *slots[SLOTS];
+    void *workspace;
+} cache;
+
+static _Thread_local cache own;
 static pthread_key_t thread_exit;
 static bool has_thread_exit;
 
-static void clear(void *plans) {
-    for (tw_plan **slot = plans; slot < (tw_plan **)plans + SLOTS; slot++) {
-        tw_plan_destroy(*slot);
-        *slot = NULL;
-    }
+static void clear(void *pointer) {
+    cache *self = pointer;
+    for (int i = 0; i < SLOTS; i++)
+        tw_plan_destroy(self->slots[i]);
+    free(self->workspace);
+    *self = (cache){0};
 }
 
 static void create_key(void) {
@@ -27,7 +36,7 @@ static void clear_at_thread_exit(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, create_key);
     if (has_thread_exit)
-        pthread_setspecific(thread_exit, slots);
+        pthread_setspecific(thread_exit, &own);
 }
 
 static uint64_t mix_shape(uint64_t hash, const tw_tensor *tensor) {
@@ -40,7 +49,7 @@ static tw_plan **slot_of(const tw_call *call) {
     uint64_t hash = mix_shape((uintptr_t)call->op, &call->outputs[0]);
     for (int i = 0; i < TW_MAX_INPUTS && call->op->inputs[i].name; i++)
         hash = mix_shape(hash, &call->inputs[i]);
-    return &slots[tw_mix(hash) % SLOTS];
+    return &own.slots[tw_mix(hash) % SLOTS];
 }
 
 static bool fits(const tw_plan *plan, const tw_call *call, const tw_target *target) {
@@ -52,8 +61,7 @@ static bool fits(const tw_plan *plan, const tw_call *call, const tw_target *targ
     for (int i = 0; same && i < TW_MAX_INPUTS && op->inputs[i].name; i++)
         same = tw_same_layout(&plan->bound.inputs[i], &call->inputs[i]);
     for (int i = 0; same && i < TW_MAX_OUTPUTS && op->outputs[i]; i++)
-        same = tw_same_layout(&plan->bound.outputs[i], &call->outputs[i]) &&
-               !call->outputs[i].prepared;
+        same = tw_same_layout(&plan->bound.outputs[i], &call->outputs[i]);
     for (int i = 0; same && i < TW_MAX_ATTRIBUTES && op->attributes[i].name; i++) {
         const tw_value *planned = &plan->bound.attributes[i];
         if (tw_value_equal(planned, &call->attributes[i]))
@@ -75,11 +83,26 @@ static tw_status plan_for(const tw_call *call, const tw_target *target, bool det
     return TW_OK;
 }
 
+static tw_status execute(const tw_plan *plan, const tw_call *call, const tw_context *context) {
+    const size_t needed = tw_plan_workspace_size(plan);
+    if (needed == 0 || needed > KEPT_WORKSPACE_BYTES || (context && context->workspace))
+        return tw_plan_execute(plan, call->inputs, call->outputs, context);
+    const tw_context small = {.executor = context ? context->executor : (tw_executor){0},
+                              own.workspace ? own.workspace : malloc(KEPT_WORKSPACE_BYTES),
+                              KEPT_WORKSPACE_BYTES};
+    own.workspace = NULL;
+    const tw_status status = tw_plan_execute(plan, call->inputs, call->outputs, &small);
+    if (own.workspace)
+        free(own.workspace);
+    own.workspace = small.workspace;
+    return status;
+}
+
 static tw_status run_with(const tw_plan *plan, const tw_call *call, const tw_context *context) {
     int clash;
     TW_TRY(tw_plan_check_memory(plan, call->inputs, call->outputs, &clash));
     if (clash < 0)
-        return tw_plan_execute(plan, call->inputs, call->outputs, context);
+        return execute(plan, call, context);
     /* The results go to a workspace of the library's, and from there over the inputs. */
     const tw_context own_workspace = {.executor = context ? context->executor : (tw_executor){0}};
     tw_plan *detached;
@@ -93,7 +116,8 @@ static tw_status run_with(const tw_plan *plan, const tw_call *call, const tw_con
 static tw_status run_cached(const tw_call *call, const tw_context *context) {
     tw_target target;
     TW_TRY(tw_context_target(context, &target));
-    /* The plan leaves its slot while it runs: an executor that steals work may call back in. */
+    /* A plan or a workspace leaves the cache while in use: an executor that steals work may call
+     * back in. */
     tw_plan **slot = slot_of(call), *plan = *slot;
     *slot = NULL;
     tw_status status = TW_OK;

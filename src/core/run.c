@@ -89,7 +89,7 @@ tw_status tw_plan_execute(const tw_plan *plan, const tw_tensor *inputs, const tw
     if (needed) {
         run.workspace = workspace + -(uintptr_t)workspace % TW_LINE;
         run.team.scratch = run.workspace + plan->scratch_offset;
-        run.team.scratch_bytes = plan->scratch_bytes;
+        run.team.scratch_stride = plan->scratch_stride;
     }
     const tw_status status = plan->stages ? run_staged(&run) : plan->strategy->run(&run);
     tw_free(own);

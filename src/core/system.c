@@ -2,6 +2,7 @@
 
 #include <limits.h>
 #include <sched.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -87,6 +88,13 @@ int tw_system_cores(void) {
                               ? CPU_COUNT(&allowed)
                               : sysconf(_SC_NPROCESSORS_ONLN);
     return (int)tw_clamp(within_cgroups(cores, cores_in), 1, TW_MAX_WORKERS);
+}
+
+int tw_system_processors(void) {
+    static atomic_int known;
+    if (!known)
+        known = (int)tw_max(sysconf(_SC_NPROCESSORS_CONF), 1);
+    return known;
 }
 
 /* sysfs, because sysconf() adds up the caches of a whole socket on some processors. */

@@ -14,6 +14,9 @@ tw_arch tw_system_arch(void);
 /* The cores that this process may use, by its affinity and its cgroup's quota. */
 int tw_system_cores(void);
 
+/* The machine's processors, whichever of them this process may use. */
+int tw_system_processors(void);
+
 /* The size of the data cache at `level`, or of the last one for level 0. It is 0 if unknown. */
 int64_t tw_system_cache_bytes(int level);
 

@@ -195,7 +195,12 @@ def test_every_operator_has_a_python_function_with_the_same_names(command):
 
 
 def test_explain_plans_for_another_machine_without_touching_data(command):
-    call = ("segment_max", "data=f32:3000000000x256", "ids=i64:3000000000", "num_segments=135361")
+    call = (
+        "segment_max",
+        "data=f32:3000000000x256",
+        "ids=i64:3000000000",
+        "num_segments=1000000000",
+    )
     plan = json.loads(command("explain", *call, "--workers=40", "--scratch=192K", "--json").stdout)
     assert (plan["strategy"], plan["workers"]) == ("buckets", "40")
     assert int(plan["scratch"].split()[0]) <= 192 << 10

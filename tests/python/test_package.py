@@ -59,3 +59,7 @@ def test_the_headers_work_from_cpp(root, tmp_path):
 
 def test_the_digits_example_agrees_with_jax(python, root):
     assert "agree with JAX" in python(root / "examples/pool_digits.py").stdout
+
+
+def test_the_message_passing_example_agrees_with_pytorch(python, root):
+    assert "agree with PyTorch" in python(root / "examples/message_passing.py", 300, 4000).stdout

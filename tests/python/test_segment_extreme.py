@@ -101,11 +101,12 @@ X, IDS = np.ones((4, 2), np.float32), np.arange(4)
 @pytest.mark.parametrize(
     ("arguments", "options", "error", "words"),
     [
-        ((X, IDS, 2**63 - 1), {}, ValueError, "at most 2\\^44 elements"),
+        ((X, IDS, 2**63 - 1), {}, ValueError, "num_segments must be from 0 to 2"),
+        ((X, IDS, 2**44), {}, ValueError, "out must have at most 2"),
         ((X, IDS, 2**64), {}, ValueError, "must fit 64 bits"),
         ((X, IDS, 2**42), {}, MemoryError, "cannot allocate"),
         ((X, IDS + 2**62), {}, ValueError, "ids must be below"),
-        ((X, IDS, -1), {}, ValueError, "must not be negative"),
+        ((X, IDS, -1), {}, ValueError, "must be from 0 to"),
         ((X, IDS, 0), {}, IndexError, "got 0 at row 0"),
         ((X[:, :0], IDS, 2), {}, IndexError, "got 2 at row 2"),
         ((X, IDS, 4.0), {}, TypeError, "num_segments must be an integer"),

@@ -38,6 +38,11 @@ class Case:
         self.inputs = _core.case_members(self._case, _INPUT)
         self.attributes = _core.case_members(self._case, _ATTRIBUTE)
         self.outputs = _core.case_members(self._case, _OUTPUT)
+        self.prepared = [
+            name
+            for index, name in enumerate(self.inputs)
+            if _core.case_is_prepared(self._case, index)
+        ]
         self.function = getattr(tilewright, self.operator)
 
     def judge(self, results: Any) -> str | None:

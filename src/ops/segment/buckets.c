@@ -1,35 +1,35 @@
 /* Rows are grouped by ranges of ids, each small enough that its table stays in a worker's cache.
  * It wins when the output is large: the output is written once and never read, at the price of a
- * counting sort of the ids and of reading rows out of order. Sorted ids skip the sort. */
+ * counting sort of the ids and of reading rows out of order. Sorted or prepared ids skip the sort.
+ */
 #include <inttypes.h>
-#include <stdatomic.h>
-#include <string.h>
 
-#include "ops/segment/pieces.h"
+#include "ops/segment/stage.h"
 
 /* The output is cut into at least this many buckets, to share them out, while tables stay above the
- * smallest size. More would cost the sort its locality. */
-enum { FEWEST_BUCKETS = 32 };
+ * smallest size. More would cost the sort its locality, unless rows are so long that it is cheap.
+ */
+#define FEWEST_BUCKETS 32
 #define SMALLEST_TABLE_BYTES (16 * TW_KIB)
+#define LONG_ROW_TABLE_BYTES (128 * TW_KIB)
 
 /* A piece of a shared bucket has this many rows for each slot, or merging would outweigh it. */
 enum { ROWS_PER_SHARED_SLOT = 8 };
 
+/* No piece has more than this part of a worker's share of the rows. */
+enum { PIECES_PER_WORKER = 4 };
+
 #define SORT_NANOSECONDS_PER_ROW 1.5
 
-typedef struct {
-    segment_layout layout;
-    segment_bucketing bucketing;
-    int64_t sort_parts;
-    int64_t counts, entries; /* workspace offsets */
-} tiling;
-
-static int bucket_shift(const tw_plan *plan, const segment_layout *layout) {
-    const segment_problem *problem = TW_PROBLEM(const segment_problem, plan);
-    const int64_t room = plan->target.scratch_bytes - layout->buffer_bytes - 4 * TW_LINE;
+static int bucket_shift(const tw_plan *plan, const segment_problem *problem,
+                        const segment_layout *layout) {
+    const int64_t room = plan->target.scratch_bytes - layout->buffer_bytes - 8 * TW_LINE;
     const int64_t fitting = tw_min(room / layout->slot_bytes - 1, 1 << SEGMENT_SLOT_BITS);
-    const int64_t wanted = tw_max(problem->segments * layout->blocks / FEWEST_BUCKETS,
-                                  SMALLEST_TABLE_BYTES / layout->slot_bytes);
+    const int64_t pitch = layout->format.pitch;
+    int64_t wanted =
+        tw_max(problem->segments * layout->blocks / FEWEST_BUCKETS, SMALLEST_TABLE_BYTES / pitch);
+    if (layout->lazy || problem->prepared)
+        wanted = tw_min(wanted, LONG_ROW_TABLE_BYTES / pitch);
     return tw_floor_log2(tw_clamp(wanted, 1, fitting));
 }
 
@@ -37,31 +37,38 @@ static int64_t bucket_segments(const segment_problem *problem, int shift) {
     return tw_min(INT64_C(1) << shift, problem->segments);
 }
 
-segment_bucketing tw_segment_plan_buckets(tw_plan *plan, const segment_layout *layout) {
-    const segment_problem *problem = TW_PROBLEM(const segment_problem, plan);
-    segment_bucketing self = {.shift = bucket_shift(plan, layout)};
-    const int64_t slots = bucket_segments(problem, self.shift);
+void tw_segment_tile_sorted(tw_plan *plan, const segment_problem *problem, segment_stage *stage) {
+    const segment_layout *layout = &stage->layout;
+    segment_bucketing *self = &stage->bucketing;
+    self->shift = bucket_shift(plan, problem, layout);
+    self->buckets = tw_ceil_div(problem->segments, INT64_C(1) << self->shift);
+    const int64_t slots = bucket_segments(problem, self->shift);
     const int64_t table_bytes = tw_segment_table_bytes(layout, slots);
+    const int64_t workers = tw_useful_workers(tw_segment_planned_workers(plan, problem),
+                                              tw_segment_rows_cost(plan, problem, layout, 0));
     const int64_t pieces =
-        plan->workers > 1 ? tw_ceil_div(4 * (int64_t)plan->workers, layout->blocks) : 1;
-    self.buckets = tw_ceil_div(problem->segments, INT64_C(1) << self.shift);
-    self.piece_rows =
+        workers > 1 ? tw_ceil_div(PIECES_PER_WORKER * workers, layout->blocks) : 1;
+    self->piece_rows =
         tw_max(tw_ceil_div(problem->rows, pieces), ROWS_PER_SHARED_SLOT * (slots + 1));
     /* A shared bucket has more than piece_rows rows, so its pieces have more than half as many. */
-    self.most_shared = problem->rows > self.piece_rows ? 2 * problem->rows / self.piece_rows : 0;
-    self.starts = tw_plan_reserve(plan, self.buckets + 1, sizeof(int64_t));
-    self.pieces = tw_plan_reserve(plan, self.buckets + self.most_shared, sizeof(segment_piece));
-    self.tables = tw_plan_reserve(plan, self.most_shared * layout->blocks, table_bytes);
-    plan->scratch_bytes = layout->buffer_bytes + table_bytes;
-    return self;
+    const int64_t most_shared =
+        problem->rows > self->piece_rows ? 2 * problem->rows / self->piece_rows : 0;
+    self->starts = tw_plan_reserve(plan, self->buckets + 1, sizeof(int64_t));
+    self->pieces = tw_plan_reserve(plan, self->buckets + most_shared, sizeof(segment_piece));
+    self->tables =
+        tw_plan_reserve(plan, most_shared * layout->blocks, segment_table_stride(layout, slots));
+    plan->scratch_bytes = tw_max(plan->scratch_bytes, layout->buffer_bytes + table_bytes);
+}
+
+static int64_t *starts_of(const segment_job *job, const segment_bucketing *self) {
+    return (int64_t *)(job->workspace + self->starts);
 }
 
 /* Bucket b has the rows, or the entries, from starts[b] to starts[b + 1]. */
-static tw_status run_buckets(const segment_job *job, const segment_bucketing *self) {
-    char *workspace = job->run->workspace;
-    const int64_t *starts = (const int64_t *)(workspace + self->starts);
-    segment_piece *pieces = (segment_piece *)(workspace + self->pieces);
-    segment_schedule schedule = {pieces, .tables = workspace + self->tables,
+static bool run_buckets(const segment_job *job, const segment_bucketing *self) {
+    const int64_t *starts = starts_of(job, self);
+    segment_piece *pieces = (segment_piece *)(job->workspace + self->pieces);
+    segment_schedule schedule = {pieces, .tables = job->workspace + self->tables,
                                  .table_segments = bucket_segments(job->problem, self->shift)};
     for (int sharing = 1; sharing >= 0; sharing--) {
         schedule.shared = schedule.count;
@@ -82,133 +89,92 @@ static tw_status run_buckets(const segment_job *job, const segment_bucketing *se
     return tw_segment_run_pieces(job, &schedule);
 }
 
-/* The first of `rows` whose id is at least `id`. */
-static int64_t first_row_from(segment_ids ids, tw_range rows, int64_t id) {
-    int64_t row = rows.begin;
-    for (int64_t left = rows.end - rows.begin; left > 0; left /= 2)
+/* The first row from `row` on whose id is at least `id`. It gallops, since that is usually near. */
+static int64_t first_row_from(segment_ids ids, int64_t row, int64_t rows, int64_t id) {
+    int64_t step = 1;
+    while (row + step <= rows && segment_id_at(ids, row + step - 1) < id)
+        step *= 2;
+    for (int64_t left = tw_min(step, rows - row); left > 0; left /= 2)
         row += segment_id_at(ids, row + left / 2) < id ? left - left / 2 : 0;
     return row;
 }
 
-tw_status tw_segment_run_sorted(const segment_job *job, const segment_bucketing *bucketing) {
-    const int64_t rows = job->problem->rows, segments = job->problem->segments;
-    if (rows > 0 && segment_id_at(job->ids, rows - 1) >= segments)
-        return tw_segment_bad_id(&job->run->inputs[SEGMENT_IDS], segments);
-    int64_t *starts = (int64_t *)(job->run->workspace + bucketing->starts);
-    for (int64_t bucket = 0; bucket <= bucketing->buckets; bucket++)
-        starts[bucket] = first_row_from(job->ids, (tw_range){0, rows}, bucket << bucketing->shift);
+bool tw_segment_run_sorted(const segment_job *job, const segment_bucketing *bucketing) {
+    const segment_ids ids = job->operands->ids;
+    const int64_t rows = job->problem->rows;
+    if (rows > 0 && segment_id_at(ids, rows - 1) >= job->problem->segments)
+        return false;
+    int64_t *starts = starts_of(job, bucketing);
+    for (int64_t bucket = 0, row = 0; bucket <= bucketing->buckets; bucket++)
+        starts[bucket] = row = first_row_from(ids, row, rows, bucket << bucketing->shift);
     return run_buckets(job, bucketing);
 }
 
-/* A stable counting sort, so that the entries do not depend on how many parts it has. */
-typedef struct {
-    const segment_job *job;
-    const tiling *tiling;
-    const segment_id_kernels *kernels;
-    atomic_bool bad_id;
-} sort;
-
-/* Each part's counts fill whole lines. The count after the last bucket's is of dropped rows. */
-static int64_t counts_per_part(const tiling *self) {
-    return tw_round_up(self->bucketing.buckets + 1, TW_LINE / 8);
-}
-
-static int64_t *counts_of(const sort *self, int64_t part) {
-    return (int64_t *)(self->job->run->workspace + self->tiling->counts) +
-           part * counts_per_part(self->tiling);
-}
-
-static void count_part(void *argument, int64_t part, void *scratch) {
-    (void)scratch;
-    sort *self = argument;
-    const segment_problem *problem = self->job->problem;
-    int64_t *counts = counts_of(self, part);
-    memset(counts, 0, (size_t)counts_per_part(self->tiling) * sizeof *counts);
-    if (self->kernels->count(
-            self->job->ids, tw_split(problem->rows, self->tiling->sort_parts, part, 1),
-            problem->segments, self->tiling->bucketing.shift, counts) >= problem->segments)
-        self->bad_id = true;
-}
-
-static void distribute_part(void *argument, int64_t part, void *scratch) {
-    (void)scratch;
-    const sort *self = argument;
-    const segment_problem *problem = self->job->problem;
-    self->kernels->distribute(self->job->ids,
-                              tw_split(problem->rows, self->tiling->sort_parts, part, 1),
-                              problem->segments, self->tiling->bucketing.shift,
-                              counts_of(self, part), (segment_entry *)self->job->entries);
-}
-
-static tw_status run(const tw_run *run) {
-    const tiling *self = TW_TILING(const tiling, run->plan);
-    segment_job job = tw_segment_job(run, &self->layout);
-    if (tw_segment_ids_sorted(&run->team, job.ids, job.problem->rows))
-        return tw_segment_run_sorted(&job, &self->bucketing);
-
-    job.entries = (const segment_entry *)(run->workspace + self->entries);
-    sort sorting = {&job, self, TW_KERNELS(tw_segment_id_kernels, run->team.arch), false};
-    tw_parallel(&run->team, self->sort_parts, count_part, &sorting);
-    if (sorting.bad_id)
-        return tw_segment_bad_id(&run->inputs[SEGMENT_IDS], job.problem->segments);
-    int64_t *starts = (int64_t *)(run->workspace + self->bucketing.starts), next = 0;
-    for (int64_t bucket = 0; bucket <= self->bucketing.buckets; bucket++) {
-        starts[bucket] = next;
-        for (int64_t part = 0; part < self->sort_parts; part++) {
-            int64_t *count = counts_of(&sorting, part) + bucket;
-            next += *count;
-            *count = next - *count;
-        }
+static bool run(segment_job *job, const segment_stage *stage) {
+    const segment_bucketing *self = &stage->bucketing;
+    const segment_problem *problem = job->problem;
+    const segment_operands *operands = job->operands;
+    int64_t *starts = starts_of(job, self);
+    if (tw_segment_ids_sorted(job->team, operands->ids, problem->rows))
+        return tw_segment_run_sorted(job, self);
+    if (problem->prepared) {
+        job->entries = operands->order.entries;
+        for (int64_t bucket = 0; bucket <= self->buckets; bucket++)
+            starts[bucket] =
+                operands->order.starts[tw_min(bucket << self->shift, problem->segments)];
+        return run_buckets(job, self);
     }
-    tw_parallel(&run->team, self->sort_parts, distribute_part, &sorting);
-    return run_buckets(&job, &self->bucketing);
+    const segment_sort sort = {operands->ids,
+                               problem->rows,
+                               problem->segments,
+                               self->shift,
+                               self->sort_parts,
+                               (int64_t *)(job->workspace + self->counts),
+                               starts,
+                               (segment_entry *)(job->workspace + self->entries)};
+    job->entries = sort.entries;
+    return tw_segment_sort(job->team, &sort) && run_buckets(job, self);
 }
 
-static double serial_cost(const tw_plan *plan, const segment_layout *layout) {
-    const segment_problem *problem = TW_PROBLEM(const segment_problem, plan);
-    const double bytes = (double)problem->rows * (double)(problem->width * layout->format.size);
+static double serial_cost(const tw_plan *plan, const segment_problem *problem,
+                          const segment_layout *layout) {
+    const double bytes = (double)problem->rows * (double)(problem->width * tw_size(problem->dtype));
     /* Picking out a row costs a line at least, and more the further away the data is. */
     const double pick = bytes > (double)plan->target.cache_bytes / 2     ? 2.5
                         : bytes > 2 * (double)plan->target.scratch_bytes ? 1.0
                                                                          : 0.4;
-    const double staging = segment_is_transposed(problem) ? 2.5 * bytes / TW_LINE : 0;
-    return (double)problem->rows * (SORT_NANOSECONDS_PER_ROW + pick) + staging +
-           tw_segment_rows_cost(plan, layout, 0) + 2 * tw_segment_pass_cost(plan, layout);
+    const double staging = problem->transposed ? 2.5 * bytes / TW_LINE : 0;
+    return (double)problem->rows * ((problem->prepared ? 0 : SORT_NANOSECONDS_PER_ROW) + pick) +
+           staging + tw_segment_rows_cost(plan, problem, layout, 0) +
+           (layout->lazy ? 1 : 2) * tw_segment_pass_cost(problem, layout);
 }
 
-static double cost(const tw_plan *plan) {
-    const segment_layout layout = tw_segment_layout(plan);
-    const double serial = serial_cost(plan, &layout);
-    return 200 + serial / tw_useful_workers(plan->target.workers, serial);
+static double cost(const tw_plan *plan, const segment_problem *problem,
+                   const segment_layout *layout) {
+    const double serial = serial_cost(plan, problem, layout);
+    return 200 + serial / tw_useful_workers(tw_segment_planned_workers(plan, problem), serial);
 }
 
-static void tile(tw_plan *plan) {
-    const segment_problem *problem = TW_PROBLEM(const segment_problem, plan);
-    tiling *self = TW_TILING(tiling, plan);
-    if (segment_is_transposed(problem))
-        tw_segment_stage_data(plan);
-    self->layout = tw_segment_layout(plan);
-    plan->workers = tw_useful_workers(plan->workers, serial_cost(plan, &self->layout));
-    self->bucketing = tw_segment_plan_buckets(plan, &self->layout);
-    /* A part with fewer rows than buckets would spend its time, and memory, on counts. */
-    self->sort_parts = tw_clamp(
-        problem->rows / counts_per_part(self), 1,
-        tw_useful_workers(plan->workers, SORT_NANOSECONDS_PER_ROW / 2 * (double)problem->rows));
-    self->counts = tw_plan_reserve(plan, self->sort_parts * counts_per_part(self), sizeof(int64_t));
+static void tile(tw_plan *plan, const segment_problem *problem, segment_stage *stage) {
+    segment_bucketing *self = &stage->bucketing;
+    stage->workers =
+        tw_useful_workers(plan->target.workers, serial_cost(plan, problem, &stage->layout));
+    tw_segment_tile_sorted(plan, problem, stage);
+    if (problem->prepared)
+        return;
+    self->sort_parts = tw_segment_sort_parts(stage->workers, problem->rows, self->buckets);
+    self->counts = tw_plan_reserve(plan, self->sort_parts * segment_sort_counts(self->buckets), 8);
     self->entries = tw_plan_reserve(plan, problem->rows, sizeof(segment_entry));
 }
 
-static void describe(const tw_plan *plan, tw_text *text) {
-    const segment_problem *problem = TW_PROBLEM(const segment_problem, plan);
-    const tiling *self = TW_TILING(const tiling, plan);
-    tw_segment_describe_layout(plan, &self->layout, text);
-    tw_text_add_split(text, "sort parts", problem->rows, self->sort_parts, 1, "rows");
-    tw_text_add_tiles(text, "buckets", problem->segments, INT64_C(1) << self->bucketing.shift,
-                      "segments");
-    tw_text_add(text, "pieces: up to %" PRId64 " rows of a bucket\n", self->bucketing.piece_rows);
+static void describe(const segment_problem *problem, const segment_stage *stage, tw_text *text) {
+    const segment_bucketing *self = &stage->bucketing;
+    if (!problem->prepared)
+        tw_text_add_split(text, "sort parts", problem->rows, self->sort_parts, 1, "rows");
+    tw_text_add_tiles(text, "buckets", problem->segments, INT64_C(1) << self->shift, "segments");
+    tw_text_add(text, "pieces: up to %" PRId64 " rows of a bucket\n", self->piece_rows);
     tw_text_add(text, "tiles: %" PRId64 " rows, the last of each piece shorter\n",
-                self->layout.tile_rows);
+                stage->layout.tile_rows);
 }
 
-const tw_strategy tw_segment_buckets = {
-    "buckets", "wide rows, and outputs that outgrow the cache", cost, tile, describe, run};
+const segment_method tw_segment_buckets = {"buckets", cost, tile, describe, run};

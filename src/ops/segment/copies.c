@@ -3,105 +3,109 @@
  * once, in order, and the ids need no pass of their own. */
 #include <math.h>
 
-#include "ops/segment/pieces.h"
+#include "ops/segment/stage.h"
 
 /* Copies larger than this give way to buckets if the ids turn out to be sorted. */
-#define SMALL_TABLE_BYTES (64 * TW_KIB)
+#define SMALL_TABLE_BYTES (32 * TW_KIB)
 
-typedef struct {
-    segment_layout layout;
-    int64_t parts;
-    int64_t pieces, tables; /* workspace offsets */
-    bool tries_sorted;
-    segment_bucketing sorted;
-} tiling;
+/* Merging a copy costs this many passes: it comes from another core's cache, and goes back. */
+enum { MERGE_PASSES = 6 };
 
-static double cost_with(const tw_plan *plan, const segment_layout *layout, int64_t parts) {
-    const segment_problem *problem = TW_PROBLEM(const segment_problem, plan);
-    const int64_t table_bytes = tw_segment_table_bytes(layout, problem->segments);
-    const double all_bytes = (double)table_bytes * (double)layout->blocks * (double)parts;
-    const double slowdown = all_bytes > (double)plan->target.cache_bytes / 2           ? 5
-                            : all_bytes > (double)(plan->target.scratch_bytes * parts) ? 2
-                                                                                       : 1;
-    const double pass = slowdown * tw_segment_pass_cost(plan, layout);
-    const double reduce = tw_segment_rows_cost(plan, layout, table_bytes) + pass * (double)parts;
-    const double merge = pass * (double)(2 * parts - 1);
-    const int workers = tw_useful_workers(plan->target.workers, reduce);
+/* Parts beyond the planned workers' are worth having, for balance and for larger machines, while
+ * they add less than this share to the work. */
+#define SPARE_PART_SHARE 0.02
+enum { MOST_SPARE_PARTS = 128 };
+
+static double cost_with(const tw_plan *plan, const segment_problem *problem,
+                        const segment_layout *layout, int64_t parts) {
+    const double bytes =
+        (double)(problem->segments * layout->format.pitch) * (double)layout->blocks;
+    const double slowdown = bytes * (double)parts > (double)plan->target.cache_bytes / 2 ? 5
+                            : bytes > (double)plan->target.scratch_bytes                 ? 2
+                                                                                         : 1;
+    const double pass = slowdown * tw_segment_pass_cost(problem, layout);
+    const double reduce =
+        tw_segment_rows_cost(plan, problem, layout, problem->segments) + pass * (double)parts;
+    const double merge = pass * (double)(1 + MERGE_PASSES * (parts - 1));
+    const int workers = tw_useful_workers(tw_segment_planned_workers(plan, problem), reduce);
     return reduce / (double)tw_min(workers, parts * layout->blocks) +
            merge / tw_useful_workers(workers, merge);
 }
 
-/* The most copies whose memory stays within twice the operands', or a worker's scratch each. */
-static int64_t most_parts(const tw_plan *plan, const segment_layout *layout) {
-    const segment_problem *problem = TW_PROBLEM(const segment_problem, plan);
+/* The most copies whose memory stays within the operands', and one worker's scratch. */
+static int64_t most_parts(const tw_plan *plan, const segment_problem *problem,
+                          const segment_layout *layout) {
     if (problem->segments >= INT32_MAX)
         return 0;
     const double copy_bytes =
-        (double)tw_segment_table_bytes(layout, problem->segments) * (double)layout->blocks;
+        (double)segment_table_stride(layout, problem->segments) * (double)layout->blocks;
     const double operand_bytes = (double)(problem->rows + problem->segments) *
-                                 (double)problem->width * (double)layout->format.size;
-    return (int64_t)fmin((operand_bytes * 1.5 + (double)plan->target.scratch_bytes) / copy_bytes,
+                                 (double)(problem->width * tw_size(problem->out_dtype) + 8);
+    /* Computed rows take no memory, and must not be given it here. */
+    const tw_traffic traffic = tw_call_traffic(&plan->call);
+    const double allowed =
+        fmin(operand_bytes, (double)(traffic.bytes_read + traffic.bytes_written));
+    return (int64_t)fmin((allowed + (double)plan->target.scratch_bytes) / copy_bytes,
                          TW_MAX_WORKERS);
 }
 
-static int64_t best_parts(const tw_plan *plan, const segment_layout *layout) {
-    const int64_t most =
-        tw_min(most_parts(plan, layout), tw_ceil_div(plan->target.workers, layout->blocks));
+static int64_t best_parts(const tw_plan *plan, const segment_problem *problem,
+                          const segment_layout *layout) {
+    const int64_t wanted = tw_ceil_div(tw_segment_planned_workers(plan, problem), layout->blocks);
+    const int64_t most = tw_min(most_parts(plan, problem, layout), wanted);
     int64_t best = most;
     for (int64_t parts = most / 2; parts > 0; parts /= 2)
-        if (cost_with(plan, layout, parts) <= cost_with(plan, layout, best))
+        if (cost_with(plan, problem, layout, parts) <= cost_with(plan, problem, layout, best))
             best = parts;
     return best;
 }
 
-static double cost(const tw_plan *plan) {
-    const segment_layout layout = tw_segment_layout(plan);
-    const int64_t parts = best_parts(plan, &layout);
-    return parts > 0 ? cost_with(plan, &layout, parts) : INFINITY;
+static double cost(const tw_plan *plan, const segment_problem *problem,
+                   const segment_layout *layout) {
+    const int64_t parts = best_parts(plan, problem, layout);
+    return parts > 0 ? cost_with(plan, problem, layout, parts) : INFINITY;
 }
 
-static void tile(tw_plan *plan) {
-    const segment_problem *problem = TW_PROBLEM(const segment_problem, plan);
-    tiling *self = TW_TILING(tiling, plan);
-    const segment_layout *layout = &self->layout;
-    self->layout = tw_segment_layout(plan);
-    self->parts = best_parts(plan, layout);
-    const int64_t table_bytes = tw_segment_table_bytes(layout, problem->segments);
+static void tile(tw_plan *plan, const segment_problem *problem, segment_stage *stage) {
+    const segment_layout *layout = &stage->layout;
+    segment_copying *self = &stage->copying;
+    const double rows = tw_segment_rows_cost(plan, problem, layout, problem->segments);
+    const double pass = tw_segment_pass_cost(problem, layout);
+    const double part = 8 * pass + 100 * (double)layout->blocks;
+    const bool records = layout->format.op == SEGMENT_KEYS && layout->format.crowded;
+    self->parts = best_parts(plan, problem, layout);
+    /* Each copy of a crowded extreme starts over, and has to set its own records. */
+    while (!records && self->parts < MOST_SPARE_PARTS &&
+           2 * (double)self->parts * part < SPARE_PART_SHARE * rows)
+        self->parts *= 2;
+    const int64_t table_bytes = segment_table_stride(layout, problem->segments);
     self->pieces = tw_plan_reserve(plan, self->parts, sizeof(segment_piece));
     self->tables = tw_plan_reserve(plan, self->parts * layout->blocks, table_bytes);
-    plan->workers =
-        tw_useful_workers(plan->workers, tw_segment_rows_cost(plan, layout, table_bytes) +
-                                             2 * tw_segment_pass_cost(plan, layout));
-    plan->scratch_bytes = layout->buffer_bytes;
-    self->tries_sorted = table_bytes > SMALL_TABLE_BYTES;
+    stage->workers = tw_useful_workers(plan->target.workers, rows + 2 * pass);
+    self->tries_sorted = problem->segments * layout->format.pitch > SMALL_TABLE_BYTES;
     if (self->tries_sorted)
-        self->sorted = tw_segment_plan_buckets(plan, layout);
+        tw_segment_tile_sorted(plan, problem, stage);
 }
 
-static void describe(const tw_plan *plan, tw_text *text) {
-    const segment_problem *problem = TW_PROBLEM(const segment_problem, plan);
-    const tiling *self = TW_TILING(const tiling, plan);
-    const int64_t tile_rows = self->layout.tile_rows;
-    tw_segment_describe_layout(plan, &self->layout, text);
-    tw_text_add_split(text, "copies", problem->rows, self->parts, tile_rows, "rows");
-    tw_text_add_tiles(text, "tiles", problem->rows, tile_rows, "rows");
+static void describe(const segment_problem *problem, const segment_stage *stage, tw_text *text) {
+    const int64_t tile_rows = stage->layout.tile_rows;
+    tw_text_add_split(text, "copies", problem->rows, stage->copying.parts, 1, "rows");
+    tw_text_add_tiles(text, "tiles of the first",
+                      tw_split(problem->rows, stage->copying.parts, 0, 1).end, tile_rows, "rows");
 }
 
-static tw_status run(const tw_run *run) {
-    const tiling *self = TW_TILING(const tiling, run->plan);
-    const segment_job job = tw_segment_job(run, &self->layout);
-    const segment_problem *problem = job.problem;
-    if (self->tries_sorted && tw_segment_ids_sorted(&run->team, job.ids, problem->rows))
-        return tw_segment_run_sorted(&job, &self->sorted);
-    segment_piece *pieces = (segment_piece *)(run->workspace + self->pieces);
+static bool run(segment_job *job, const segment_stage *stage) {
+    const segment_copying *self = &stage->copying;
+    const segment_problem *problem = job->problem;
+    if (self->tries_sorted && tw_segment_ids_sorted(job->team, job->operands->ids, problem->rows))
+        return tw_segment_run_sorted(job, &stage->bucketing);
+    segment_piece *pieces = (segment_piece *)(job->workspace + self->pieces);
     for (int64_t part = 0; part < self->parts; part++)
         pieces[part] =
-            (segment_piece){{0, problem->segments},
-                            tw_split(problem->rows, self->parts, part, self->layout.tile_rows)};
-    return tw_segment_run_pieces(&job, &(segment_schedule){pieces, self->parts, self->parts,
-                                                           run->workspace + self->tables,
-                                                           problem->segments});
+            (segment_piece){{0, problem->segments}, tw_split(problem->rows, self->parts, part, 1)};
+    return tw_segment_run_pieces(job, &(segment_schedule){pieces, self->parts, self->parts,
+                                                          job->workspace + self->tables,
+                                                          problem->segments});
 }
 
-const tw_strategy tw_segment_copies = {
-    "copies", "narrow rows, and outputs that are small beside the data", cost, tile, describe, run};
+const segment_method tw_segment_copies = {"copies", cost, tile, describe, run};

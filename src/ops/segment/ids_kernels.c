@@ -1,4 +1,4 @@
-/* Plain loops, which the compiler vectorises for each architecture where that can be done. */
+/* Most of these are plain loops, which the compiler vectorises where that can be done. */
 #include "ops/segment/ids.h"
 #include "simd/simd.h"
 
@@ -6,18 +6,28 @@ TW_INLINE segment_ids as_wide(segment_ids ids, bool wide) {
     return (segment_ids){ids.data, wide};
 }
 
-static int64_t highest(segment_ids ids, tw_range rows) {
-    int64_t wide = -1;
-    int32_t narrow = -1;
-    if (ids.wide)
-        for (int64_t row = rows.begin; row < rows.end; row++)
-            wide = tw_max(wide, ((const int64_t *)ids.data)[row]);
-    else
-        for (int64_t row = rows.begin; row < rows.end; row++) {
-            const int32_t id = ((const int32_t *)ids.data)[row];
-            narrow = id > narrow ? id : narrow;
-        }
-    return tw_max(wide, narrow);
+TW_INLINE segment_bounds bounds_body(const char *ids, tw_range rows, v_lane t) {
+    const int64_t size = v_size(t), lanes = v_lanes(t);
+    vec low = v_zero(), high = ~v_zero();
+    int64_t row = rows.begin;
+    for (; row + lanes <= rows.end; row += lanes) {
+        low = v_min(t, low, v_load(ids + row * size));
+        high = v_max(t, high, v_load(ids + row * size));
+    }
+    segment_bounds bounds = {0, -1};
+    const bool wide = t == V_I64;
+    for (int64_t i = 0; i < lanes; i++)
+        bounds = (segment_bounds){tw_min(bounds.lowest, wide ? low[i] : ((vi32)low)[i]),
+                                  tw_max(bounds.highest, wide ? high[i] : ((vi32)high)[i])};
+    for (; row < rows.end; row++) {
+        const int64_t id = segment_id_at((segment_ids){ids, wide}, row);
+        bounds = (segment_bounds){tw_min(bounds.lowest, id), tw_max(bounds.highest, id)};
+    }
+    return bounds;
+}
+
+static segment_bounds bounds_of(segment_ids ids, tw_range rows) {
+    return ids.wide ? bounds_body(ids.data, rows, V_I64) : bounds_body(ids.data, rows, V_I32);
 }
 
 TW_INLINE bool ascending_body(const char *ids, tw_range rows, v_lane t) {
@@ -70,11 +80,12 @@ static segment_bounds slots_of(segment_ids ids, tw_range rows, tw_range segments
                         (uint32_t)range, slots);
 }
 
-static segment_bounds unpack(const segment_entry *restrict entries, int64_t count,
+static segment_bounds unpack(const segment_entry *restrict entries, int64_t count, int64_t first,
                              int64_t *restrict rows, uint32_t *restrict slots) {
     uint32_t low = UINT32_MAX, high = 0;
     for (int64_t i = 0; i < count; i++) {
-        const uint32_t slot = (uint32_t)entries[i] & ((1U << SEGMENT_SLOT_BITS) - 1);
+        const uint32_t slot =
+            ((uint32_t)entries[i] - (uint32_t)first) & ((1U << SEGMENT_SLOT_BITS) - 1);
         rows[i] = (int64_t)(entries[i] >> SEGMENT_SLOT_BITS);
         slots[i] = slot;
         low = slot < low ? slot : low;
@@ -109,7 +120,7 @@ static int64_t count_rows(segment_ids ids, tw_range rows, int64_t segments, int 
 TW_INLINE void distribute_body(segment_ids ids, tw_range rows, int64_t segments, int shift,
                                int64_t *restrict next, segment_entry *restrict entries) {
     const int64_t beyond = tw_round_up(segments, INT64_C(1) << shift);
-    const uint64_t slot_mask = (UINT64_C(1) << shift) - 1;
+    const uint64_t slot_mask = (UINT64_C(1) << SEGMENT_SLOT_BITS) - 1;
     for (int64_t row = rows.begin; row < rows.end; row++) {
         const int64_t id = segment_id_at(ids, row);
         entries[next[bucket_of(id, segments, beyond, shift)]++] =
@@ -125,5 +136,5 @@ static void distribute(segment_ids ids, tw_range rows, int64_t segments, int shi
         distribute_body(as_wide(ids, false), rows, segments, shift, next, entries);
 }
 
-const segment_id_kernels V_SYMBOL(tw_segment_id_kernels) = {highest, ascending,  slots_of,
-                                                            unpack,  count_rows, distribute};
+const segment_id_kernels V_SYMBOL(tw_segment_id_kernels) = {bounds_of, ascending,  slots_of,
+                                                            unpack,    count_rows, distribute};

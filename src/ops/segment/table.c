@@ -1,224 +1,174 @@
+/* Rows into a table, tile by tile. */
 #include "ops/segment/table.h"
+
+#include <string.h>
 
 #include "core/copy.h"
 
-/* Rows at least this long go from a table to the output one by one, unpacked. */
-#define LONG_ROW_BYTES (8 * TW_LINE)
+/* A table with more values than this is beyond the second-level cache, and is prefetched. */
+#define FAR_TABLE_BYTES TW_MIB
 
-/* The front of a worker's scratch. */
-typedef struct {
-    char *dense; /* tile_bytes, and a line to spare */
-    char *fill;  /* an empty segment's row, if rows are not long */
-    uint32_t *slots;
-    int64_t *rows;
-    const char **sources;
-} buffers;
+/* How many rows ahead strided rows are prefetched. */
+enum { STRIDED_AHEAD = 8 };
 
-static int64_t dense_bytes(const segment_kernels *kernels) {
-    return kernels->tile_bytes + 2 * TW_LINE;
+static const segment_reducer *reducer_of(const segment_job *job) {
+    return job->layout->format.op == SEGMENT_KEYS
+               ? &TW_KERNELS(tw_segment_extreme_kernels, job->team->arch)->reducer
+               : &TW_KERNELS(tw_segment_arithmetic_kernels, job->team->arch)->reducer;
 }
 
-int64_t tw_segment_buffer_bytes(const segment_kernels *kernels) {
-    return dense_bytes(kernels) + LONG_ROW_BYTES + (kernels->tile_rows + SEGMENT_LOOKAHEAD) * 20;
-}
-
-static buffers buffers_in(const segment_job *job, char *scratch) {
-    const int64_t rows = job->kernels->tile_rows + SEGMENT_LOOKAHEAD;
-    char *fill = scratch + dense_bytes(job->kernels), *lists = fill + LONG_ROW_BYTES;
-    return (buffers){scratch, fill, (uint32_t *)lists, (int64_t *)(lists + rows * 4),
-                     (const char **)(lists + rows * 12)};
-}
-
-segment_job tw_segment_job(const tw_run *run, const segment_layout *layout) {
-    const tw_tensor *ids = &run->inputs[SEGMENT_IDS];
-    return (segment_job){TW_PROBLEM(const segment_problem, run->plan), layout,
-                         TW_KERNELS(tw_segment_kernels, run->team.arch), run,
-                         .ids = {ids->data, ids->dtype == TW_I64}};
-}
-
-static int64_t index_pitch(const segment_format *format) {
-    return format->pitch >> tw_floor_log2(format->size);
-}
-
-segment_table tw_segment_table(const segment_job *job, char *memory, int64_t segments) {
-    const segment_format *format = &job->layout->format;
-    segment_table table = {.values = memory};
-    memory += tw_round_up((segments + 1) * format->pitch, TW_LINE);
-    if (job->problem->indices) {
-        table.indices = (int64_t *)memory;
-        memory += tw_round_up((segments + 1) * index_pitch(format) * 8, TW_LINE);
-    }
-    table.counts = job->layout->counted ? (uint32_t *)memory : NULL;
-    return table;
-}
-
-segment_table tw_segment_table_from(const segment_job *job, segment_table table, int64_t first) {
-    const segment_format *format = &job->layout->format;
-    return (segment_table){table.values + first * format->pitch,
-                           table.indices ? table.indices + first * index_pitch(format) : NULL,
-                           table.counts ? table.counts + first : NULL};
-}
-
-/* An element's bits, repeated to fill a word. */
-static uint64_t repeated(uint64_t bits, int64_t size) {
-    const uint64_t mask = UINT64_MAX >> (64 - 8 * size);
-    return (bits & mask) * (size == 8 ? 1 : size == 4 ? 0x100000001 : 0x1000100010001);
-}
-
-static void clear(const segment_job *job, segment_table table, int64_t slots) {
-    const segment_format *format = &job->layout->format;
-    const uint64_t lowest_key = UINT64_C(1) << (8 * format->size - 1);
-    job->kernels->fill(table.values, repeated(lowest_key, format->size), slots * format->pitch);
-    if (table.indices)
-        job->kernels->fill(table.indices, UINT64_MAX, slots * index_pitch(format) * 8);
-    if (table.counts)
-        job->kernels->fill(table.counts, 0, slots * 4);
-}
-
-static int64_t width_of(const segment_job *job, int64_t block) {
-    return tw_min(job->layout->block_width, job->problem->width - block * job->layout->block_width);
-}
-
-/* Makes a tile's rows ready for the kernel: narrow ones as dense keys, wide ones as addresses of
- * dense elements. `first` is the first row, unless buffer->rows lists them, `listed` of them. */
-static void fetch(const segment_job *job, const buffers *buffer, const char *data, int64_t first,
-                  int64_t listed, segment_tile *tile) {
-    const segment_problem *problem = job->problem;
-    const segment_format *format = &job->layout->format;
-    const int64_t count = tile->count, bytes = tile->width * format->size;
-    const int64_t stride = problem->row_stride * format->size;
-    const char *start = data + first * stride;
-    const bool dense_rows = problem->column_stride == 1;
-    tile->upcoming = listed ? buffer->dense : start + count * stride;
-    if (format->narrow && !listed && dense_rows && stride == bytes) {
-        job->kernels->encode(format, buffer->dense, start, count * tile->width);
-        return;
-    }
-    const char **sources = buffer->sources;
-    for (int64_t i = 0; i < listed; i++)
-        sources[i] = data + buffer->rows[i] * stride;
-    for (int64_t i = listed; dense_rows && i < count + SEGMENT_LOOKAHEAD; i++)
-        sources[i] = listed ? data : start + i * stride;
-    if (dense_rows && format->narrow)
-        job->kernels->gather(buffer->dense, sources, count, bytes);
-    const tw_copy_kernels *copy = TW_KERNELS(tw_copy_kernels, job->run->team.arch);
-    for (int64_t i = 0; !dense_rows && i < (listed ? count : 1); i++)
-        copy->block((tw_block){buffer->dense + i * bytes, tile->width, 1},
-                    (tw_block){(void *)(listed ? sources[i] : start), problem->row_stride,
-                               problem->column_stride},
-                    listed ? 1 : count, tile->width, format->size);
-    if (format->narrow)
-        job->kernels->encode(format, buffer->dense, buffer->dense, count * tile->width);
-    else
-        for (int64_t i = 0; !dense_rows && i < count + SEGMENT_LOOKAHEAD; i++)
-            sources[i] = buffer->dense + (i < count ? i * bytes : 0);
-}
-
-int64_t tw_segment_table_reduce(const segment_job *job, segment_table table, segment_area area,
-                                tw_range rows, char *scratch) {
-    const segment_id_kernels *id_kernels = TW_KERNELS(tw_segment_id_kernels, job->run->team.arch);
+static void clear(const segment_job *job, const segment_table *table, int64_t slots) {
     const segment_layout *layout = job->layout;
-    const buffers buffer = buffers_in(job, scratch);
-    if (job->problem->width == 0)
-        return job->entries ? -1 : id_kernels->highest(job->ids, rows);
-    clear(job, table, area.segments.end - area.segments.begin + 1);
-    segment_tile tile = {.width = width_of(job, area.block),
-                         .slots = buffer.slots,
-                         .rows = buffer.rows,
-                         .keys = buffer.dense,
-                         .sources = buffer.sources};
-    const int64_t column = area.block * layout->block_width * job->problem->column_stride;
-    int64_t highest = -1;
-    for (int64_t first = rows.begin; first < rows.end; first += tile.count) {
-        tile.count = tw_min(layout->tile_rows, rows.end - first);
-        int64_t listed = 0;
-        segment_bounds bounds;
-        if (job->entries) {
-            listed = tw_min(tile.count + SEGMENT_LOOKAHEAD, rows.end - first);
-            bounds = id_kernels->unpack(job->entries + first, listed, buffer.rows, buffer.slots);
-        } else {
-            bounds = id_kernels->slots(job->ids, (tw_range){first, first + tile.count},
-                                       area.segments, buffer.slots);
-            highest = tw_max(highest, bounds.highest);
-            for (int64_t i = 0; table.indices && i < tile.count; i++)
-                buffer.rows[i] = first + i;
-        }
-        tile.one_slot = bounds.lowest == bounds.highest;
-        fetch(job, &buffer,
-              (const char *)job->run->inputs[SEGMENT_DATA].data + column * layout->format.size,
-              listed ? 0 : first, listed, &tile);
-        job->kernels->accumulate(&layout->format, table, &tile);
+    if (table->counts)
+        job->move->fill((char *)table->counts, 0, slots * 4, false);
+    if (table->lazy)
+        return;
+    job->move->fill(table->values, layout->format.identity, slots * layout->format.pitch, false);
+    if (job->problem->indices)
+        job->move->fill(table->extras, UINT64_MAX, slots * layout->extra_pitch, false);
+}
+
+/* Packs rows whose elements are not next to each other. */
+static void pack_strided(const segment_job *job, const segment_buffers *buffers,
+                         const segment_window *window) {
+    const segment_operand *data = &job->operands->source.operands[0];
+    const tw_copy_kernels *copy = TW_KERNELS(tw_copy_kernels, job->team->arch);
+    const int64_t size = tw_size(data->dtype), width = window->width;
+    const int64_t reach = tw_abs(data->column_stride) * size * width;
+    const bool listed = window->rows || data->by.data;
+    for (int64_t i = 0; i < (listed ? window->count : 1); i++) {
+        if (listed && i + STRIDED_AHEAD < window->known && data->column_stride == 2)
+            segment_prefetch(buffers->places[i + STRIDED_AHEAD], tw_min(reach, TW_KIB));
+        copy->block((tw_block){buffers->packed + i * width * size, width, 1},
+                    (tw_block){(void *)buffers->places[i], data->row_stride, data->column_stride},
+                    listed ? 1 : window->count, width, size);
     }
+}
+
+/* Finds a tile's rows. Returns them if they are packed, or else null, with their places listed. */
+static const char *find_rows(const segment_job *job, const segment_buffers *buffers,
+                             const segment_window *window, segment_tile *tile) {
+    const segment_source *source = &job->operands->source;
+    tile->upcoming = buffers->packed;
+    if (job->problem->computed) {
+        tw_segment_evaluate(job->team->arch, source, window, source->dtype == job->problem->dtype,
+                            buffers->packed, buffers->formula);
+        return buffers->packed;
+    }
+    const segment_operand *data = &source->operands[0];
+    const int64_t size = tw_size(data->dtype), stride = data->row_stride * size;
+    const char *base = data->data + window->column * data->column_stride * size;
+    const bool narrow = job->layout->format.span, listed = window->rows || data->by.data;
+    if (!listed && !job->problem->transposed)
+        tile->upcoming = base + (window->first + window->count) * stride;
+    if (!listed && narrow && !job->problem->strided && data->row_stride == window->width)
+        return base + window->first * stride;
+
+    const bool as_block = !listed && (job->problem->strided || window->width == 1);
+    const int64_t located = as_block ? 1 : window->known;
+    job->move->locate(buffers->places, base, stride, data->by, window->rows, window->first,
+                      located);
+    if (as_block || job->problem->strided) {
+        pack_strided(job, buffers, window);
+    } else if (narrow) {
+        job->move->gather(buffers->packed, buffers->places, window->count, window->width * size);
+    } else {
+        for (int64_t i = located; i < window->count + SEGMENT_LOOKAHEAD; i++)
+            buffers->places[i] = buffers->places[located - 1];
+        return NULL;
+    }
+    return buffers->packed;
+}
+
+/* Gives the kernel wide rows by their places, and narrow ones packed as the table holds them. */
+static void fetch(const segment_job *job, const segment_buffers *buffers,
+                  const segment_window *window, segment_tile *tile) {
+    const segment_format *format = &job->layout->format;
+    const char *packed = find_rows(job, buffers, window, tile);
+    const int64_t count = window->count * window->width, size = tw_size(format->dtype);
+    tile->packed = buffers->packed;
+    if (!format->span) {
+        if (packed)
+            job->move->locate(buffers->places, packed, window->width * size, (segment_ids){0}, NULL,
+                              0, window->count + SEGMENT_LOOKAHEAD);
+    } else if (format->op == SEGMENT_KEYS) {
+        TW_KERNELS(tw_segment_extreme_kernels, job->team->arch)
+            ->encode(format, buffers->packed, packed, count);
+    } else if (size == format->size &&
+               (packed == buffers->packed || window->known - window->count >= TW_LINE / 4)) {
+        tile->packed = packed; /* a vector's worth of rows follows these */
+    } else {
+        /* 16-bit rows in the buffer first move up, out of the way of their wider selves. */
+        if (packed == buffers->packed)
+            packed =
+                memmove(buffers->packed + count * size + TW_LINE, packed, (size_t)(count * size));
+        job->move->convert(buffers->packed, segment_compute_type(format->dtype), packed,
+                           format->dtype, count, false);
+    }
+}
+
+/* Sets the window's rows and their slots. */
+static segment_bounds place_rows(const segment_job *job, const segment_buffers *buffers,
+                                 segment_area area, segment_window *window) {
+    const segment_id_kernels *kernels = TW_KERNELS(tw_segment_id_kernels, job->team->arch);
+    if (job->entries) {
+        window->rows = buffers->rows;
+        kernels->unpack(job->entries + window->first + window->count, window->known - window->count,
+                        0, buffers->rows + window->count, buffers->slots);
+        return kernels->unpack(job->entries + window->first, window->count, area.segments.begin,
+                               buffers->rows, buffers->slots);
+    }
+    for (int64_t i = 0; job->problem->indices && i < window->count; i++)
+        buffers->rows[i] = window->first + i;
+    return kernels->slots(job->operands->ids,
+                          (tw_range){window->first, window->first + window->count}, area.segments,
+                          buffers->slots);
+}
+
+int64_t tw_segment_table_reduce(const segment_job *job, const segment_table *table,
+                                segment_area area, tw_range rows, char *scratch) {
+    const segment_layout *layout = job->layout;
+    const segment_format *format = &layout->format;
+    const segment_buffers buffers = tw_segment_buffers(layout, scratch);
+    const segment_id_kernels *id_kernels = TW_KERNELS(tw_segment_id_kernels, job->team->arch);
+    const int64_t slots = area.segments.end - area.segments.begin;
+    const bool far =
+        slots * format->pitch > FAR_TABLE_BYTES && format->pitch < SEGMENT_SHORT_ROW_BYTES;
+    clear(job, table, slots + 1);
+    segment_window window = {.column = area.block * layout->block_width,
+                             .width = segment_block_width(job, area.block)};
+    segment_tile tile = {.width = window.width,
+                         .slots = buffers.slots,
+                         .rows = buffers.rows,
+                         .buffer = buffers.packed,
+                         .places = buffers.places};
+    int64_t highest = -1;
+    bool carried = false;
+    for (window.first = rows.begin; window.first < rows.end; window.first += window.count) {
+        tile.count = window.count = tw_min(layout->tile_rows, rows.end - window.first);
+        window.known = tw_min(window.count + SEGMENT_LOOKAHEAD, job->problem->rows - window.first);
+        const segment_bounds bounds = place_rows(job, &buffers, area, &window);
+        highest = job->entries ? -1 : tw_max(highest, bounds.highest);
+        tile.slot_range = tw_clamp(bounds.highest, -1, TW_MAX_ELEMENTS) -
+                          tw_clamp(bounds.lowest, -1, TW_MAX_ELEMENTS);
+        tile.ordered =
+            !format->span && tile.slot_range < window.count &&
+            id_kernels->ascending((segment_ids){buffers.slots, false}, (tw_range){0, window.count});
+        for (int64_t i = 0; far && i < window.count; i++)
+            segment_prefetch(table->values + buffers.slots[i] * format->pitch, format->pitch);
+        fetch(job, &buffers, &window, &tile);
+        carried |= reducer_of(job)->accumulate(format, table, &tile);
+    }
+    if (carried)
+        TW_KERNELS(tw_segment_arithmetic_kernels, job->team->arch)
+            ->settle(format, table, slots, window.width);
     return highest;
 }
 
-/* One of a table's arrays on its way to an output. */
-typedef struct {
-    const segment_format *format;
-    const char *from;
-    int64_t pitch;
-    char *to;
-    const uint32_t *counts; /* if not null, slots with none get `fill` */
-    uint64_t fill;          /* as a pattern of keys */
-} outflow;
-
-static void write_rows(const segment_job *job, const buffers *buffer, const outflow *flow,
-                       int64_t slots, int64_t width) {
-    const segment_kernels *kernels = job->kernels;
-    const int64_t bytes = width * flow->format->size;
-    const int64_t stride = job->problem->width * flow->format->size;
-    const bool bypass = job->layout->bypass;
-    if (!flow->counts && flow->pitch == bytes && stride == bytes) {
-        kernels->decode(flow->format, flow->to, flow->from, slots * width, bypass);
-        return;
-    }
-    const bool one_by_one = stride != bytes || bytes > kernels->tile_bytes / 4 ||
-                            (flow->counts && bytes > LONG_ROW_BYTES);
-    char *fill = one_by_one ? buffer->dense : buffer->fill;
-    if (flow->counts)
-        kernels->fill(fill, flow->fill, bytes);
-    const int64_t step = one_by_one ? 1 : tw_min(kernels->tile_rows, kernels->tile_bytes / bytes);
-    for (int64_t first = 0; first < slots; first += step) {
-        const int64_t count = tw_min(step, slots - first);
-        for (int64_t i = 0; i < count; i++)
-            buffer->sources[i] = flow->from + (first + i) * flow->pitch;
-        for (int64_t i = 0; flow->counts && i < count; i++)
-            buffer->sources[i] =
-                (const char *[]){fill, buffer->sources[i]}[flow->counts[first + i] > 0];
-        if (!one_by_one)
-            kernels->gather(buffer->dense, buffer->sources, count, bytes);
-        kernels->decode(flow->format, flow->to + first * stride,
-                        one_by_one ? buffer->sources[0] : buffer->dense, count * width,
-                        bypass && count * bytes >= LONG_ROW_BYTES);
-    }
-}
-
-void tw_segment_table_write(const segment_job *job, segment_table table, segment_area area,
-                            char *scratch) {
-    /* Under this code every i64 is its own key. */
-    static const segment_format plain = {{.nan = INT64_MAX, .quiet_nan = INT64_MAX}, .size = 8};
-    const segment_problem *problem = job->problem;
-    const segment_format *format = &job->layout->format;
-    const buffers buffer = buffers_in(job, scratch);
-    const int64_t slots = area.segments.end - area.segments.begin,
-                  width = width_of(job, area.block);
-    const int64_t first =
-        area.segments.begin * problem->width + area.block * job->layout->block_width;
-    if (slots == 0 || width == 0)
-        return;
-    outflow values = {format, table.values, format->pitch,
-                      .to = (char *)job->run->outputs[SEGMENT_OUT].data + first * format->size};
-    if (problem->has_fill) {
-        job->kernels->encode(format, buffer.dense, (const char *)&problem->fill, 1);
-        values.fill = repeated(*(const uint64_t *)buffer.dense, format->size);
-        values.counts = table.counts;
-    }
-    write_rows(job, &buffer, &values, slots, width);
-    if (table.indices) {
-        const outflow indices = {&plain, (const char *)table.indices, index_pitch(format) * 8,
-                                 .to = (char *)job->run->outputs[SEGMENT_INDICES].data + first * 8};
-        write_rows(job, &buffer, &indices, slots, width);
-    }
-    if (job->layout->bypass)
-        TW_KERNELS(tw_copy_kernels, job->run->team.arch)->fence();
+void tw_segment_table_merge(const segment_job *job, const segment_table *table,
+                            const segment_table *later, int64_t slots) {
+    reducer_of(job)->merge(&job->layout->format, table, later, slots);
+    const bool needed = job->problem->has_fill || job->problem->reduction == SEGMENT_MEAN;
+    for (int64_t slot = 0; needed && slot < slots; slot++)
+        table->counts[slot] += later->counts[slot];
 }

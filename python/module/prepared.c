@@ -1,0 +1,60 @@
+/* Prepared objects, held in capsules. */
+#include "module.h"
+
+static const char capsule_name[] = "tilewright.prepared";
+
+const tw_tensor *prepared_tensor(PyObject *capsule) {
+    return PyCapsule_IsValid(capsule, capsule_name)
+               ? tw_prepared_tensor(PyCapsule_GetPointer(capsule, capsule_name))
+               : NULL;
+}
+
+static void destroy(PyObject *capsule) {
+    tw_prepared_destroy(PyCapsule_GetPointer(capsule, capsule_name));
+}
+
+static bool create_index(PyObject *given, PyObject *count, int64_t *segments, tw_prepared **index,
+                         PyObject **kept) {
+    tw_tensor ids;
+    tw_target target;
+    tw_context context = {0};
+    tw_value value;
+    if (!view_array(given, (argument){"SegmentIndex", "ids"}, false, &ids, &kept[0]) ||
+        !value_from_python(count, (argument){"SegmentIndex", "num_segments"}, &value, &kept[1]) ||
+        !borrow_threads(&context, &target))
+        return false;
+    if (value.kind != TW_NONE && value.kind != TW_INTEGER) {
+        PyErr_Format(PyExc_TypeError, "SegmentIndex: num_segments must be an integer, got %R",
+                     count);
+        return false;
+    }
+    if (PyList_CheckExact(given) && PyList_Size(given) == 0)
+        ids.dtype = TW_I64;
+    *segments = value.kind == TW_INTEGER ? value.integer : 0;
+    PyThreadState *thread = PyEval_SaveThread();
+    tw_status status = value.kind == TW_NONE ? tw_segment_count(&ids, segments, &context) : TW_OK;
+    if (status == TW_OK)
+        status = tw_segment_index_create(&ids, *segments, &context, index);
+    PyEval_RestoreThread(thread);
+    return succeeded(status);
+}
+
+/* Returns the capsule, a read-only view of its ids, and its number of segments. */
+PyObject *segment_index(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    PyObject *given, *count, *kept[2] = {0};
+    int64_t segments = 0;
+    tw_prepared *index = NULL;
+    const bool created = PyArg_ParseTuple(arguments, "OO", &given, &count) &&
+                         create_index(given, count, &segments, &index, kept);
+    Py_XDECREF(kept[0]);
+    Py_XDECREF(kept[1]);
+    PyObject *capsule = created ? PyCapsule_New(index, capsule_name, destroy) : NULL;
+    if (!capsule) {
+        tw_prepared_destroy(index);
+        return NULL;
+    }
+    PyObject *ids = numpy_wrap(tw_prepared_tensor(index), Py_NewRef(capsule));
+    if (ids)
+        PyArray_CLEARFLAGS((PyArrayObject *)ids, NPY_ARRAY_WRITEABLE);
+    return Py_BuildValue("NNL", capsule, ids, (long long)segments);
+}
