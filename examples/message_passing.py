@@ -7,7 +7,6 @@ import statistics
 import sys
 import time
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -28,39 +27,34 @@ def ours(x: Any, weight: Any, grad: Any) -> tuple[Any, ...]:
     return out, *tw.gather_reduce_backward(grad, x, src, ids, weight=weight)
 
 
-def scatter(x: Any, weight: Any) -> Any:
+def scatter(x: Any, weight: Any, grad: Any) -> tuple[Any, ...]:
     """Store a message for each edge, and add them up."""
+    x, weight = x.detach().requires_grad_(), weight.detach().requires_grad_()
     messages = x.index_select(0, src) * weight.unsqueeze(-1)
     index = ids.view(-1, *[1] * (x.ndim - 1)).expand_as(messages)
-    return torch.zeros_like(x).scatter_add_(0, index, messages)
+    out = torch.zeros_like(x).scatter_add_(0, index, messages)
+    return out, *torch.autograd.grad(out, (x, weight), grad)
 
 
 order = pairs.argsort()
 starts, columns = torch.searchsorted(ids[order], torch.arange(nodes + 1)), src[order]
+places = order.argsort()
 
 
-def sparse(x: Any, weight: Any) -> Any:
+def sparse(x: Any, weight: Any, grad: Any) -> tuple[Any, ...]:
     """Multiply by a sparse matrix, whose structure was worked out beforehand."""
     matrix = torch.sparse_csr_tensor(starts, columns, weight[order], (nodes, nodes))
-    return torch.sparse.mm(matrix, x, "sum")
-
-
-def with_autograd(forward: Callable[[Any, Any], Any]) -> Callable[..., tuple[Any, ...]]:
-    """Add the backward pass."""
-
-    def step(x: Any, weight: Any, grad: Any) -> tuple[Any, ...]:
-        leaves = x.detach().requires_grad_(), weight.detach().requires_grad_()
-        out = forward(*leaves)
-        return out, *torch.autograd.grad(out, leaves, grad)
-
-    return step
+    leaves = x.detach().requires_grad_(), matrix.requires_grad_()
+    out = torch.sparse.mm(matrix, leaves[0], "sum")
+    grad_x, grad_matrix = torch.autograd.grad(out, leaves, grad)
+    return out, grad_x, grad_matrix.values()[places]
 
 
 for row in [(16,), (64,), (8, 8), (4, 32)]:
     arguments = torch.randn(nodes, *row), torch.rand(len(src), *row[:-1]), torch.randn(nodes, *row)
-    steps = {"ours": ours, "scatter": with_autograd(scatter)}
+    steps = {"ours": ours, "scatter": scatter}
     if len(row) == 1:
-        steps["sparse"] = with_autograd(sparse)
+        steps["sparse"] = sparse
     for step in steps.values():
         torch.testing.assert_close(step(*arguments), ours(*arguments), rtol=1e-4, atol=1e-4)
     samples: dict[str, list[float]] = {name: [] for name in steps}

@@ -216,7 +216,7 @@ def test_softmax_in_place():
 
 
 IDS_TEXT = "ids=i64:40 num_segments=5"
-EDGES = f"x=f64:6x3 src=i64:40 weight=f64:40 {IDS_TEXT}"
+EDGES = f"x=f64:60x3 src=i64:40 weight=f64:40 {IDS_TEXT}"
 
 
 @pytest.mark.filterwarnings("ignore")

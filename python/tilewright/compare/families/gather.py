@@ -43,51 +43,66 @@ def _weighted(messages: Any, weight: Any) -> Any:
     return messages * weight.reshape(weight.shape + (1,) * (messages.ndim - weight.ndim))
 
 
-def torch_ways(case: Case) -> dict[str, Callable[..., Any]]:
-    """Give PyTorch's functions of x and weight. The sparse one builds its matrix from the ids."""
-    import torch
-
-    x, src, ids, weight = (case.inputs[name] for name in ("x", "src", "ids", "weight"))
-    reduce, segments = case.attributes["reduce"], case.attributes["num_segments"]
-    start = {"max": -math.inf, "min": math.inf}.get(reduce, 0)
-    sources = to_torch(src).long()
-
-    def stored(reduction: Callable[[Any], Any], x: Any, weight: Any = None) -> Any:
-        return reduction(_weighted(x.index_select(0, sources), weight))
-
-    reductions = torch_reductions(reduce, ids, (segments, *x.shape[1:]), start)
-    ways: dict[str, Callable[..., Any]] = {
-        f"index_select and {label}": functools.partial(stored, reduction)
-        for label, reduction in reductions.items()
-    }
-    targets, ones = to_torch(ids).long(), torch.ones(len(ids), dtype=to_torch(x).dtype)
-
-    def sparse(x: Any, weight: Any = ones) -> Any:
-        rows, order = targets.sort()
-        starts = torch._convert_indices_from_coo_to_csr(rows, segments)
-        matrix = torch.sparse_csr_tensor(starts, sources[order], weight[order], (segments, len(x)))
-        return torch.sparse.mm(matrix, x, {"max": "amax", "min": "amin"}.get(reduce, reduce))
-
-    if x.ndim == 2 and (weight is None or weight.ndim == 1):
-        ways["sparse product"] = sparse
-    return ways
-
-
 def _floats(case: Case) -> list[Any]:
     return [case.inputs[name] for name in ("x", "weight") if case.inputs[name] is not None]
 
 
-def _torch(case: Case) -> Formulations:
+def _stored_messages(case: Case) -> Formulations:
     import torch
 
-    grad = to_torch(case.inputs.get("grad"))
+    grad, src = to_torch(case.inputs.get("grad")), to_torch(case.inputs["src"]).long()
     floats = [to_torch(array).requires_grad_(grad is not None) for array in _floats(case)]
-    for label, way in torch_ways(case).items():
-        if grad is None:
-            yield label, functools.partial(way, *floats)
-        else:  # the forward pass is not timed, and may save what it likes
-            gradients = functools.partial(torch.autograd.grad, retain_graph=True)
-            yield label, functools.partial(gradients, way(*floats), floats, grad)
+    reduce, shape = (
+        case.attributes["reduce"],
+        (case.attributes["num_segments"], *floats[0].shape[1:]),
+    )
+    start = {"max": -math.inf, "min": math.inf}.get(reduce, 0)
+
+    def forward(reduction: Callable[[Any], Any], x: Any, weight: Any = None) -> Any:
+        return reduction(_weighted(x.index_select(0, src), weight))
+
+    for label, reduction in torch_reductions(reduce, case.inputs["ids"], shape, start).items():
+        call = functools.partial(forward, reduction, *floats)
+        if grad is not None:  # the forward pass is not timed, and may save what it likes
+            call = functools.partial(torch.autograd.grad, call(), floats, grad, retain_graph=True)
+        yield f"index_select and {label}", call
+
+
+def _sparse_product(case: Case) -> Formulations:
+    """Multiply by a sparse matrix, built in the timed call since the ids come raw."""
+    import torch
+
+    x, weight, grad = (to_torch(case.inputs.get(name)) for name in ("x", "weight", "grad"))
+    src, ids = to_torch(case.inputs["src"]).long(), to_torch(case.inputs["ids"]).long()
+    values = torch.ones(len(ids), dtype=x.dtype) if weight is None else weight
+    reduce = {"max": "amax", "min": "amin"}.get(
+        case.attributes["reduce"], case.attributes["reduce"]
+    )
+    shape = case.attributes["num_segments"], len(x)
+
+    def matrix(rows: Any, columns: Any, shape: tuple[int, int]) -> tuple[Any, Any]:
+        rows, order = rows.sort()
+        starts = torch._convert_indices_from_coo_to_csr(rows, shape[0])
+        return torch.sparse_csr_tensor(starts, columns[order], values[order], shape), order
+
+    def backward(saved: Any, order: Any) -> Any:
+        grad_x = torch.sparse.mm(matrix(src, ids, shape[::-1])[0], grad, "sum")
+        if weight is None:
+            return grad_x
+        products = torch.sparse.sampled_addmm(saved, grad, x.T, beta=0).values()
+        return grad_x, torch.empty_like(weight).scatter_(0, order, products)
+
+    if x.ndim != 2 or values.ndim != 1:
+        return
+    if grad is None:
+        yield "sparse product", lambda: torch.sparse.mm(matrix(ids, src, shape)[0], x, reduce)
+    elif reduce == "sum":
+        yield "sparse product", functools.partial(backward, *matrix(ids, src, shape))
+
+
+def _torch(case: Case) -> Formulations:
+    yield from _stored_messages(case)
+    yield from _sparse_product(case)
 
 
 def _jax(case: Case) -> Formulations:
