@@ -250,13 +250,35 @@ static PyObject *pack_results(const frame *self) {
                       : PyTuple_Pack(count, present[0], present[1], present[2]);
 }
 
+static void make_absent(tw_tensor *tensor) {
+    memset(tensor, 0, offsetof(tw_tensor, shape));
+    tensor->prepared = NULL;
+}
+
+/* Zeroing all of a frame would take a tenth of a small call's time. */
+static void start_frame(frame *self, const signature *kind) {
+    self->signature = kind;
+    self->call.op = kind->op;
+    self->model = NULL;
+    self->kept_count = 0;
+    for (int i = 0; i < TW_MAX_INPUTS; i++)
+        make_absent(&self->call.inputs[i]);
+    for (int i = 0; i < TW_MAX_ATTRIBUTES; i++)
+        memset(&self->call.attributes[i], 0, offsetof(tw_value, integers) + sizeof(int64_t));
+    for (int i = 0; i < TW_MAX_OUTPUTS; i++) {
+        make_absent(&self->call.outputs[i]);
+        self->results[i] = NULL;
+    }
+}
+
 static PyObject *call_operator(PyObject *capsule, PyObject *const *arguments, Py_ssize_t count) {
     const signature *kind = PyCapsule_GetPointer(capsule, NULL);
     const int inputs = kind->counts[TW_INPUT], expected = inputs + kind->counts[TW_ATTRIBUTE] + 1;
     if (count != expected)
         return PyErr_Format(PyExc_TypeError, "%s takes %d arguments, got %zd", kind->method.ml_name,
                             expected, count);
-    frame self = {kind, {kind->op}};
+    frame self;
+    start_frame(&self, kind);
     PyObject *result = read_inputs(&self, arguments) &&
                                read_attributes(&self, arguments + inputs) &&
                                read_outputs(&self, arguments[count - 1]) && compute(&self)

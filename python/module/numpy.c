@@ -1,10 +1,64 @@
 /* NumPy arrays, through NumPy's own C interface: the quickest way in, and the only one for bf16. */
 #include "module.h"
 
-/* Smaller results use NumPy's allocator, which is quicker at that size. */
-enum { SMALLEST_OWN_BYTES = 16384 };
+/* NumPy's allocator keeps freed blocks below the first size, and the library's from the second. In
+ * between, malloc would take a quarter of a call's time, so the last few are kept here. */
+enum { SMALLEST_OWN_BYTES = 1024, LARGEST_SPARE_BYTES = 128 * 1024, SPARES = 8 };
+
+typedef struct {
+    void *data;
+    size_t bytes;
+} block;
+
+/* The base of a result, which owns its memory. */
+typedef struct {
+    PyObject_HEAD
+    block memory;
+} owner_object;
 
 static PyArray_Descr *descriptors[TW_DTYPE_COUNT];
+static PyTypeObject *owner_type;
+static block spares[SPARES]; /* guarded by the GIL */
+
+static block take_block(size_t bytes) {
+    for (block *spare = spares; spare < spares + SPARES; spare++)
+        if (spare->bytes >= bytes && spare->bytes <= bytes + bytes / 8) {
+            const block found = *spare;
+            *spare = (block){0};
+            return found;
+        }
+    return (block){tw_alloc(bytes), bytes};
+}
+
+static void return_block(block memory) {
+    static int turn;
+    if (memory.bytes >= LARGEST_SPARE_BYTES) {
+        tw_free(memory.data);
+        return;
+    }
+    int place = 0;
+    while (place < SPARES && spares[place].data)
+        place++;
+    if (place == SPARES) {
+        place = turn = (turn + 1) % SPARES;
+        tw_free(spares[place].data);
+    }
+    spares[place] = memory;
+}
+
+static void free_owner(PyObject *owner) {
+    return_block(((owner_object *)owner)->memory);
+    PyObject_Free(owner);
+    Py_DECREF((PyObject *)owner_type);
+}
+
+static bool make_owner_type(void) {
+    PyType_Slot slots[] = {{Py_tp_dealloc, free_owner}, {0}};
+    PyType_Spec spec = {"tilewright._core.Memory", sizeof(owner_object), 0,
+                        Py_TPFLAGS_DISALLOW_INSTANTIATION | Py_TPFLAGS_IMMUTABLETYPE, slots};
+    owner_type = (PyTypeObject *)PyType_FromSpec(&spec);
+    return owner_type;
+}
 
 bool numpy_start(void) {
     const int numbers[TW_DTYPE_COUNT] = {
@@ -18,7 +72,7 @@ bool numpy_start(void) {
     const bool found = type && PyArray_DescrConverter(type, &descriptors[TW_BF16]);
     Py_XDECREF(type);
     Py_XDECREF(package);
-    return found;
+    return found && make_owner_type();
 }
 
 static tw_dtype dtype_of(int number) {
@@ -68,10 +122,6 @@ PyObject *numpy_wrap(const tw_tensor *tensor, PyObject *owner) {
     return array;
 }
 
-static void free_block(PyObject *capsule) {
-    tw_free(PyCapsule_GetPointer(capsule, NULL));
-}
-
 PyObject *numpy_create(tw_tensor *tensor) {
     const size_t bytes = (size_t)tw_tensor_count(tensor) * tw_dtype_size(tensor->dtype);
     if (bytes < SMALLEST_OWN_BYTES) {
@@ -80,10 +130,15 @@ PyObject *numpy_create(tw_tensor *tensor) {
         tensor->data = array ? PyArray_DATA((PyArrayObject *)array) : NULL;
         return array;
     }
-    if (!succeeded(tw_tensor_alloc(tensor)))
+    const block memory = take_block(bytes);
+    if (!succeeded(memory.data ? TW_OK : TW_ERROR_MEMORY))
         return NULL;
-    PyObject *owner = PyCapsule_New(tensor->data, NULL, free_block);
-    if (!owner)
-        tw_free(tensor->data);
-    return owner ? numpy_wrap(tensor, owner) : NULL;
+    owner_object *owner = PyObject_New(owner_object, owner_type);
+    if (!owner) {
+        return_block(memory);
+        return NULL;
+    }
+    owner->memory = memory;
+    tensor->data = memory.data;
+    return numpy_wrap(tensor, (PyObject *)owner);
 }

@@ -40,6 +40,17 @@ TW_INLINE vec v_polynomial(v_lane t, vec x, const double *c, int count) {
     return sum;
 }
 
+/* The same for an even count, by pairs of terms: one more multiply and a little more rounding, for
+ * half the latency. */
+TW_INLINE vec v_paired_polynomial(v_lane t, vec x, const double *c, int count) {
+    const vec square = v_mul(t, x, x);
+    vec sum = v_polynomial(t, x, c + count - 2, 2);
+#pragma GCC unroll 8
+    for (int i = count - 4; i >= 0; i -= 2)
+        sum = v_fma(t, sum, square, v_polynomial(t, x, c + i, 2));
+    return sum;
+}
+
 /* ln 2 in two parts. The first ends in enough zeros that its product with an exponent is exact. */
 TW_INLINE vec v_ln2_high(v_lane t) {
     return v_constant(t, 0x1.62ep-1, 0x1.62e42fefap-1);

@@ -127,3 +127,13 @@ print("hypot_backward grad=f32:0x3 a=f32:0x1 b=f16:3")
 print("bce_with_logits logits=f32:0 target=f32:0")
 print("bce_with_logits logits=bf16:4x0 target=bf16:4x0 reduction=sum")
 print("bce_with_logits_backward grad=f32:scalar logits=f32:0 target=f32:0")
+
+# Each way to gather a tile, for each size of element.
+for dtype in ["i8", "f16", "f32", "i64"]:
+    for shape in ["700x2", "300x3", "100x8", "9x33", "70x90", "3x5x67"]:
+        for layout in ["sliced", "stepped", "transposed", "reversed"]:
+            print(f"add a={dtype}:{shape} b={dtype}:{shape}:{layout}")
+
+# Sums whose cells are cut into parts, and whose last cell is smaller than the others.
+print("hypot_backward grad=f32:70x2100 a=f32:70x1 b=f64:2100 grad_b=stepped")
+print("hypot_backward grad=f16:3x9000x2 a=f16:3x1x2 b=f16:9000x1")

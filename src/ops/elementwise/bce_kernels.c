@@ -14,7 +14,7 @@ TW_INLINE vec decay(v_lane t, vec x) {
 TW_INLINE vec log1p_of_unit(v_lane t, vec e) {
     static const double fit[] = {0x1.fffffap-1, -0x1.fff954p-2, 0x1.54bee8p-2, -0x1.f5b556p-3,
                                  0x1.6b83dp-3,  -0x1.b949e2p-4, 0x1.69767p-5,  -0x1.181876p-7};
-    return t == V_F32 ? v_mul(t, e, v_polynomial(t, e, fit, TW_LENGTH(fit))) : v_log1p(t, e);
+    return t == V_F32 ? v_mul(t, e, v_paired_polynomial(t, e, fit, TW_LENGTH(fit))) : v_log1p(t, e);
 }
 
 /* A term whose factor is 0 is left out, even if x is infinite. */

@@ -53,6 +53,8 @@ TW_INLINE vec convert_lanes(tw_dtype to, tw_dtype from, vec a) {
         a = round_to_odd(V_I64, a, 52 - 13);
     if (wide && tw_size(to) < 8)
         a = v_narrow(tw_is_float(to) ? V_F64 : V_I64, a);
+    if (to == TW_BF16 && tw_size(from) == 1) /* exact, so there is nothing to round */
+        return v_narrow(V_I32, (vec)((vu32)a >> 16));
     return tw_size(to) == 1 ? v_narrow_bytes(a) : v_encode(to, a);
 }
 

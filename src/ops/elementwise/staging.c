@@ -106,6 +106,16 @@ int tw_ew_repeats(const ew_cursor *cursor, int operand, int first_axis, ew_runs 
     return count;
 }
 
+/* While the kernel runs, nothing reads a staged input, and memory would stand idle. So ask for what
+ * follows the patch, which is as a rule the next one. */
+static void prefetch_after(const patch *self, const char *origin, tw_dtype dtype) {
+    const int last = self->lengths[1] > 1;
+    const int64_t span = self->lengths[last] * self->strides[last], size = tw_size(dtype);
+    if (self->rank == 2 && span >= self->count && span <= 4 * self->count)
+        for (int64_t at = span * size; at < 2 * span * size; at += TW_LINE)
+            __builtin_prefetch(origin + at);
+}
+
 ew_matrix tw_ew_load(const ew_cursor *cursor, int operand) {
     const ew_problem *problem = cursor->job->problem;
     const ew_tiling *tiling = cursor->job->tiling;
@@ -126,13 +136,11 @@ ew_matrix tw_ew_load(const ew_cursor *cursor, int operand) {
         char *to = buffers[--left % 2];
         copy_patch(cursor, &part, data, to, own, true);
         data = to;
-        part.lengths[0] = part.count;
-        part.lengths[1] = 1;
     }
     if (converts) {
         char *to = buffers[--left % 2];
         convert(cursor, matrix_of(&part, to, seen, true), matrix_of(&part, data, own, false),
-                part.lengths[1], part.lengths[0], false);
+                gathers ? 1 : part.lengths[1], gathers ? part.count : part.lengths[0], false);
         data = to;
     }
     for (int i = 0; i < count; i++) {
@@ -141,6 +149,8 @@ ew_matrix tw_ew_load(const ew_cursor *cursor, int operand) {
             ->repeat(to, data, repeats[i], tw_size(seen));
         data = to;
     }
+    if (tiling->streams)
+        prefetch_after(&part, cursor->origins[operand], own);
     const int axis = tiling->row_axis;
     const bool moves = axis >= 0 && problem->axes.axis[axis].strides[operand];
     return (ew_matrix){data, moves * (splat ? 1 : cursor->block.columns) * tw_size(seen), seen};

@@ -13,8 +13,30 @@ TW_INLINE vu16 remainders(vu16 numbers, int64_t divisor) {
     return numbers - quotients(numbers, divisor) * (uint16_t)divisor;
 }
 
+/* The lanes that elements of `size` bytes are permuted in. Bytes are widened for it. */
+TW_INLINE v_lane lane_for(int64_t size) {
+    return size == 1 ? V_I32 : v_integer_lane(size);
+}
+
+TW_INLINE vec widened(int64_t size, vec a) {
+    return size == 1 ? v_widen_bytes(a, false) : a;
+}
+
+TW_INLINE vec narrowed(int64_t size, vec a) {
+    return size == 1 ? v_narrow_bytes(a) : a;
+}
+
+TW_INLINE vec permute_lanes(int64_t size, vec a, vu16 index) {
+    return size == 2 ? v_permute16(a, (vec)index) : v_permute(lane_for(size), a, (vec)index);
+}
+
 TW_INLINE vec permute(int64_t size, vec a, vu16 index) {
-    return size == 2 ? v_permute16(a, (vec)index) : v_permute(v_integer_lane(size), a, (vec)index);
+    return narrowed(size, permute_lanes(size, widened(size, a), index));
+}
+
+/* Stores as many elements as a permute gives. */
+TW_INLINE void store_lanes(char *p, vec a, int64_t size) {
+    v_store_low(p, a, v_lanes(lane_for(size)) * (int)size);
 }
 
 TW_INLINE vec load_before(const char *p, const char *end) {
@@ -32,19 +54,19 @@ TW_INLINE vec splat_element(const char *p, int64_t size) {
 
 /* Several blocks to a vector. */
 TW_INLINE void repeat_small(char *to, const char *from, ew_runs runs, int64_t size) {
-    const int64_t block = runs.run * runs.times, group = V_BYTES / size / block;
-    const vu16 lane = (vu16)v_iota(v_integer_lane(size));
+    const int64_t block = runs.run * runs.times, group = v_lanes(lane_for(size)) / block;
+    const vu16 lane = (vu16)v_iota(lane_for(size));
     const vu16 index = quotients(lane, block) * (uint16_t)runs.run + remainders(lane, runs.run);
     for (const char *end = from + runs.count * runs.run * size; from < end;
          from += group * runs.run * size, to += group * block * size)
-        v_store(to, permute(size, load_before(from, end), index));
+        store_lanes(to, permute(size, load_before(from, end), index), size);
 }
 
 /* Several runs to a vector. */
 TW_INLINE void repeat_short(char *to, const char *from, ew_runs runs, int64_t size, bool single) {
     const int64_t run = runs.run * size, block = run * runs.times;
-    const int64_t step = single ? V_BYTES : V_BYTES / run * run;
-    const vu16 index = remainders((vu16)v_iota(v_integer_lane(size)), runs.run);
+    const int64_t step = single ? V_BYTES : v_lanes(lane_for(size)) / runs.run * run;
+    const vu16 index = remainders((vu16)v_iota(lane_for(size)), runs.run);
     for (const char *end = from + runs.count * run; from < end; from += run, to += block) {
         const vec copies =
             single ? splat_element(from, size) : permute(size, load_before(from, end), index);
@@ -62,11 +84,11 @@ static void repeat_long(char *to, const char *from, ew_runs runs, int64_t size) 
 }
 
 TW_INLINE void repeat_sized(char *to, const char *from, ew_runs runs, int64_t size) {
-    if (size > 1 && 2 * runs.run * runs.times * size <= V_BYTES)
+    if (2 * runs.run * runs.times <= v_lanes(lane_for(size)))
         repeat_small(to, from, runs, size);
     else if (runs.run == 1)
         repeat_short(to, from, runs, size, true);
-    else if (size > 1 && runs.run * size <= V_BYTES)
+    else if (runs.run <= v_lanes(lane_for(size)))
         repeat_short(to, from, runs, size, false);
     else
         repeat_long(to, from, runs, size);
@@ -84,17 +106,18 @@ static void repeat(char *to, const char *from, ew_runs runs, int64_t size) {
 /* Short rows with short gaps between them: several rows come from each load. */
 TW_INLINE bool pack_close_rows(char *to, tw_block from, int64_t rows, int64_t columns,
                                int64_t size) {
-    const int64_t span = (columns - 1) * from.column_stride + 1, lanes = V_BYTES / size;
+    const int64_t span = (columns - 1) * from.column_stride + 1, lanes = v_lanes(lane_for(size));
     if (from.column_stride < 1 || from.row_stride < span || span + from.row_stride > lanes)
         return false;
     const int64_t group = (lanes - span) / from.row_stride + 1;
-    const vu16 lane = (vu16)v_iota(v_integer_lane(size));
+    const vu16 lane = (vu16)v_iota(lane_for(size));
     const vu16 index = quotients(lane, columns) * (uint16_t)from.row_stride +
                        remainders(lane, columns) * (uint16_t)from.column_stride;
     const char *source = from.data, *end = source + ((rows - 1) * from.row_stride + span) * size;
     for (int64_t row = 0; row < rows; row += group)
-        v_store(to + row * columns * size,
-                permute(size, load_before(source + row * from.row_stride * size, end), index));
+        store_lanes(to + row * columns * size,
+                    permute(size, load_before(source + row * from.row_stride * size, end), index),
+                    size);
     return true;
 }
 
@@ -102,7 +125,7 @@ TW_INLINE bool pack_close_rows(char *to, tw_block from, int64_t rows, int64_t co
 TW_INLINE bool pack_few_columns(char *to, tw_block from, int64_t rows, int64_t columns,
                                 int64_t size) {
     enum { MOST_COLUMNS = 8 };
-    const v_lane t = v_integer_lane(size);
+    const v_lane t = lane_for(size);
     if (from.row_stride != 1 || from.column_stride < 0 || columns > MOST_COLUMNS ||
         2 * columns > v_lanes(t))
         return false;
@@ -116,25 +139,64 @@ TW_INLINE bool pack_few_columns(char *to, tw_block from, int64_t rows, int64_t c
 #pragma GCC unroll 8
         for (int column = 0; column < MOST_COLUMNS; column++)
             if (column < columns)
-                mixed = v_select(t, v_equal(t, column_of, v_splat_bits(t, column)),
-                                 permute(size, load_before(source + column * pitch, end), index),
-                                 mixed);
-        v_store(to + row * columns * size, mixed);
+                mixed = v_select(
+                    t, v_equal(t, column_of, v_splat_bits(t, column)),
+                    permute_lanes(size, widened(size, load_before(source + column * pitch, end)),
+                                  index),
+                    mixed);
+        store_lanes(to + row * columns * size, narrowed(size, mixed), size);
+    }
+    return true;
+}
+
+/* Dense rows in rising order, so that only the last ones need care at their ends. */
+static bool pack_dense_rows(char *to, tw_block from, int64_t rows, int64_t columns, int64_t size) {
+    if (from.column_stride != 1 || from.row_stride < 0)
+        return false;
+    const int64_t bytes = columns * size, pitch = from.row_stride * size;
+    const char *source = from.data, *end = source + (rows - 1) * pitch + bytes;
+    for (int64_t row = 0; row < rows; row++)
+        for (int64_t at = 0; at < bytes; at += V_BYTES)
+            v_store(to + row * bytes + at, load_before(source + row * pitch + at, end));
+    return true;
+}
+
+/* Rows that run backwards. A row's last, partial vector is loaded from the row's lowest address. */
+TW_INLINE bool pack_reversed(char *to, tw_block from, int64_t rows, int64_t columns, int64_t size) {
+    const v_lane t = lane_for(size);
+    if (from.column_stride != -1 || columns < v_lanes(t))
+        return false;
+    const int64_t bytes = columns * size, step = v_lanes(t) * size;
+    const vu16 index = (vu16)v_splat_bits(t, v_lanes(t) - 1) - (vu16)v_iota(t);
+    for (int64_t row = 0; row < rows; row++, to += bytes) {
+        const char *top = (const char *)from.data + (row * from.row_stride + 1) * size;
+        for (int64_t at = 0; at < bytes; at += step) {
+            const int64_t start = tw_min(at, bytes - step);
+            store_lanes(to + start, permute(size, v_load_low(top - start - step, (int)step), index),
+                        size);
+        }
     }
     return true;
 }
 
 TW_INLINE bool pack_sized(char *to, tw_block from, int64_t rows, int64_t columns, int64_t size) {
     return pack_close_rows(to, from, rows, columns, size) ||
-           pack_few_columns(to, from, rows, columns, size);
+           pack_few_columns(to, from, rows, columns, size) ||
+           pack_dense_rows(to, from, rows, columns, size) ||
+           pack_reversed(to, from, rows, columns, size);
 }
 
 static bool pack(char *to, tw_block from, int64_t rows, int64_t columns, int64_t size) {
+    if (rows == 1 && from.column_stride > 2) { /* spaced elements are rows of one */
+        from.row_stride = from.column_stride;
+        rows = columns;
+        columns = 1;
+    }
     switch (size) {
+    case 1: return pack_sized(to, from, rows, columns, 1);
     case 2: return pack_sized(to, from, rows, columns, 2);
     case 4: return pack_sized(to, from, rows, columns, 4);
-    case 8: return pack_sized(to, from, rows, columns, 8);
-    default: return false;
+    default: return pack_sized(to, from, rows, columns, 8);
     }
 }
 

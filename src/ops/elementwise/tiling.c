@@ -3,12 +3,13 @@
 
 #include "ops/elementwise/engine.h"
 
-/* A tile of the computing type. Two staged operands then leave room in a 32 KiB first-level cache
- * for those that pass through. */
+/* A tile of the narrowest operand. Two staged ones leave room in a 32 KiB first-level cache for
+ * those that pass through. Past the last cache, shorter turns keep reads and writes overlapping. */
 #define TILE_BYTES (8 * TW_KIB)
+#define STREAMED_TILE_BYTES (4 * TW_KIB)
 
 /* A transposed operand is read in runs of this many bytes, into a larger tile. */
-#define TRANSPOSED_RUN_BYTES 256
+#define TRANSPOSED_RUN_BYTES 128
 #define TRANSPOSED_TILE_BYTES (64 * TW_KIB)
 
 /* A kernel's total adds this many vectors to each of its two accumulators at most. */
@@ -130,8 +131,9 @@ static ew_tiling choose_tiling(const tw_plan *plan, int column_axes) {
     /* A buffer for each operand, a spare, and two doubles for each sum. */
     const int64_t room = (plan->target.scratch_bytes - 4 * TW_KIB) /
                          (widest * (axes->operands + 1) + (problem->sums ? 16 : 0));
-    int64_t most =
-        tw_min(room, crossing < 0 ? TILE_BYTES / narrowest : TRANSPOSED_TILE_BYTES / widest);
+    self.streams = tw_plan_bypasses_cache(plan);
+    const int64_t bytes = self.streams ? STREAMED_TILE_BYTES : TILE_BYTES;
+    int64_t most = tw_min(room, crossing < 0 ? bytes / narrowest : TRANSPOSED_TILE_BYTES / widest);
     if (problem->totals) {
         const int64_t lanes =
             TW_KERNELS(tw_ew_tile_kernels, plan->target.arch)->vector_bytes / size;
@@ -172,9 +174,8 @@ static double cost_of(const tw_plan *plan, const ew_tiling *self) {
     const int64_t step =
         TW_KERNELS(tw_ew_tile_kernels, plan->target.arch)->vector_bytes * (size < 4 ? 1 : 2) / size;
     const double each = problem->formula->nanoseconds * (size == 8 ? 3 : size == 1 ? 0.25 : 1);
-    double cost =
-        tiles * TILE_NANOSECONDS + rows * each * (double)tw_round_up(columns, step) +
-        rows * (tw_plan_bypasses_cache(plan) ? STREAMED_ROW_NANOSECONDS : ROW_NANOSECONDS);
+    double cost = tiles * TILE_NANOSECONDS + rows * each * (double)tw_round_up(columns, step) +
+                  rows * (self->streams ? STREAMED_ROW_NANOSECONDS : ROW_NANOSECONDS);
     for (int k = 0; k < axes->operands; k++) {
         const double bytes =
             (ew_has(self->splats, k) ? rows : count) * (double)tw_size(self->seen[k]);
@@ -238,7 +239,6 @@ void tw_ew_tile(tw_plan *plan, int column_axes) {
             choose_box(self, &problem->axes, 1, most, -1, 0);
     }
     self->tasks = tw_min(self->tasks, self->tiles);
-    self->streams = tw_plan_bypasses_cache(plan);
     reserve_buffers(plan, self, problem);
     if (problem->sums)
         tw_ew_plan_sums(plan);

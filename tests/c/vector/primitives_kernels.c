@@ -41,6 +41,28 @@ static void partial_memory(void) {
     }
 }
 
+static void odd_memory(void) {
+    for (int64_t bytes = 0; bytes <= V_BYTES; bytes++) {
+        tw_guarded memory;
+        expect(tw_guarded_create(&memory, bytes, true, 0x55) == TW_OK, "guard pages");
+        const vec given = random_bits();
+        v_store_bytes(memory.data, given, bytes);
+        const vec loaded = v_load_bytes(memory.data, bytes);
+        for (int i = 0; i < V_BYTES; i++)
+            expect(((vu8)loaded)[i] == (i < bytes ? ((vu8)given)[i] : 0), "%d bytes", (int)bytes);
+        expect(!memcmp(memory.data, &given, (size_t)bytes), "stored %d bytes", (int)bytes);
+        tw_guarded_destroy(&memory);
+    }
+#pragma GCC unroll 5
+    for (int bytes = 4; bytes <= V_BYTES; bytes *= 2) {
+        const vec given = random_bits();
+        vec stored = v_zero(), want = v_load_part(&given, bytes);
+        v_stream_low(&stored, given, bytes);
+        v_stream_fence();
+        expect(v_mask_bits(V_I16, ~v_equal(V_I16, stored, want)) == 0, "streamed %d bytes", bytes);
+    }
+}
+
 TW_INLINE void comparisons(v_lane t) {
     const uint32_t ties = (uint32_t)tw_mix(counter++);
     const vec a = random_bits(), b = v_select(t, v_mask_of_bits(t, ties), a, random_bits());
@@ -111,6 +133,37 @@ static void arithmetic(void) {
     }
 }
 
+static void narrow_lanes(void) {
+    const vec a = random_bits(), index = random_bits();
+    for (int i = 0; i < V_BYTES / 4; i++)
+        expect(((vi32)v_widen_bytes(a, true))[i] == (int8_t)((vu8)a)[i] &&
+                   ((vi32)v_widen_bytes(a, false))[i] == ((vu8)a)[i] &&
+                   ((vu8)v_narrow_bytes(a))[i] == (uint8_t)((vu32)a)[i],
+               "between 8 and 32 bits");
+    for (int i = 0; i < V_BYTES / 2; i++)
+        expect(((vu16)v_permute16(a, index))[i] == ((vu16)a)[((vu16)index)[i] % (V_BYTES / 2)],
+               "permuting 16-bit lanes");
+}
+
+static void roots_and_integers(void) {
+    const vec a = random_bits();
+    const vec singles = (vec)((vf32)v_to_float(V_I32, a) / 64);
+    const vec doubles = (vec)((vf64)v_to_float(V_I64, a) / 0x1p40);
+    for (int i = 0; i < V_BYTES / 4; i++) {
+        const float x = ((vf32)a)[i], root = ((vf32)v_sqrt_normal(V_F32, a))[i];
+        if (x >= 0x1p-100 && isfinite(x))
+            expect(fabs(root - sqrt((double)x)) <= ldexp(0.6, ilogbf(root) - 23), "root of %a", x);
+        expect(((vf32)singles)[i] == (float)((vi32)a)[i] / 64 &&
+                   ((vi32)v_to_integer(V_F32, singles))[i] == (int32_t)((vf32)singles)[i],
+               "between i32 and f32");
+    }
+    for (int i = 0; i < V_BYTES / 8; i++)
+        expect(((vf64)doubles)[i] == (double)((vi64)a)[i] / 0x1p40 &&
+                   ((vi64)v_to_integer(V_F64, doubles))[i] == (int64_t)((vf64)doubles)[i] &&
+                   same(((vf64)v_sqrt_normal(V_F64, doubles))[i], sqrt(((vf64)doubles)[i])),
+               "between i64 and f64");
+}
+
 /* Every 16-bit value, and the floats on and beside each midpoint between two of them. */
 TW_INLINE void sixteen_bits(tw_dtype dtype) {
     enum { LANES = V_BYTES / 4 };
@@ -141,6 +194,7 @@ TW_INLINE void sixteen_bits(tw_dtype dtype) {
 
 static void run(void) {
     partial_memory();
+    odd_memory();
     for (int round = 0; round < 200; round++) {
         comparisons(V_I16);
         comparisons(V_I32);
@@ -148,6 +202,8 @@ static void run(void) {
         comparisons(V_F32);
         comparisons(V_F64);
         arithmetic();
+        narrow_lanes();
+        roots_and_integers();
     }
     for (int round = 0; round < 10; round++) {
         shuffles(V_I16);
