@@ -209,6 +209,13 @@ TW_INLINE vec v_sqrt_normal(v_lane t, vec a) {
     return (vec)_mm512_fmadd_ps(_mm512_fnmadd_ps(root, root, (__m512)a), inverse * 0.5F, root);
 }
 
+/* The table sends the two classes of NaN to the default one, and leaves the other classes. */
+TW_INLINE vec v_plain_nan(v_lane t, vec a) {
+    const vec table = v_splat_bits(t, 0x33);
+    return t == V_F32 ? (vec)_mm512_fixupimm_ps((__m512)a, (__m512)a, table, 0)
+                      : (vec)_mm512_fixupimm_pd((__m512d)a, (__m512d)a, table, 0);
+}
+
 TW_INLINE vec v_widen_bytes(vec a, bool is_signed) {
     const __m128i low = _mm512_castsi512_si128(a);
     return is_signed ? _mm512_cvtepi8_epi32(low) : _mm512_cvtepu8_epi32(low);

@@ -20,6 +20,7 @@
  *   v_fma(t, a, b, c)             a * b + c, rounded once if V_HAS_FMA and twice otherwise
  *   v_sqrt(t, a)                  correctly rounded
  *   v_sqrt_normal(t, a)           within 0.6 of the last place, for a from 2^-100 up and finite
+ *   v_plain_nan(t, a)             a, with one quiet NaN that has no payload in place of any NaN
  *   v_widen(t, a)                 the low half's lanes at twice the size: I16, I32 (signed), F32
  *   v_narrow(t, a)                the reverse, into the low half: I32, I64 (truncated), F64
  *   v_widen_f16, v_narrow_f16     the same between f16 and f32, to nearest even

@@ -137,3 +137,7 @@ for dtype in ["i8", "f16", "f32", "i64"]:
 # Sums whose cells are cut into parts, and whose last cell is smaller than the others.
 print("hypot_backward grad=f32:70x2100 a=f32:70x1 b=f64:2100 grad_b=stepped")
 print("hypot_backward grad=f16:3x9000x2 a=f16:3x1x2 b=f16:9000x1")
+
+# NaNs of both signs meet, and the result's bits must not depend on where a step begins.
+print("add a=f32:30011:special b=f32:30011:special")
+print("bce_with_logits logits=f32:2x15008:special target=f32:2x15008 reduction=none out=sliced")

@@ -1,5 +1,6 @@
 import itertools
 import math
+import re
 
 import numpy as np
 import pytest
@@ -383,3 +384,16 @@ def test_the_peers_compute_the_same(text):
             pairs = zip(ours, call(), strict=True) if isinstance(ours, tuple) else [(ours, call())]
             for got, theirs in pairs:
                 assert_allclose(got, np.asarray(theirs), rtol=1e-4, atol=1e-6, strict=True)
+
+
+def test_the_guide_quotes_the_code_as_it_is(root):
+    guide = (root / "docs/adding-an-operator.md").read_text()
+    files = {
+        "c": "src/ops/elementwise/add_kernels.c",
+        "python": "python/tilewright/_elementwise.py",
+    }
+    blocks = re.findall(r"```(\w+)\n(.*?)```", guide, re.DOTALL)
+    assert len(blocks) == 4
+    for language, code in blocks:
+        for paragraph in code.split("\n\n"):
+            assert paragraph.strip() in (root / files[language]).read_text()

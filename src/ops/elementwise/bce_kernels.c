@@ -73,8 +73,8 @@ static double weighted_gradient_kernel(const ew_block *block) {
 }
 
 const bce_formulas V_SYMBOL(tw_bce_formulas) = {
-    {plain_loss_kernel, .inputs = 2, .outputs = 1, TW_FLOATS, 0.18, .totals = true},
-    {weighted_loss_kernel, .inputs = 4, .outputs = 1, TW_FLOATS, 0.21, .totals = true}};
+    {plain_loss_kernel, .inputs = 2, .outputs = 1, TW_FLOATS, 0.22, .totals = true},
+    {weighted_loss_kernel, .inputs = 4, .outputs = 1, TW_FLOATS, 0.24, .totals = true}};
 const bce_formulas V_SYMBOL(tw_bce_backward_formulas) = {
     {plain_gradient_kernel, .inputs = 3, .outputs = 1, TW_FLOATS, 0.15},
     {weighted_gradient_kernel, .inputs = 5, .outputs = 1, TW_FLOATS, 0.17}};

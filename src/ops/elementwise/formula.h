@@ -36,7 +36,7 @@ TW_INLINE ew_pair ew_load(tw_dtype dtype, const char *p, int64_t bytes, bool who
         return (ew_pair){{v_load(p), v_load(p + V_BYTES)}};
     if (tw_size(dtype) >= 4) {
         const int64_t first = tw_min(bytes, V_BYTES);
-        return (ew_pair){{v_load_part(p, first), v_load_part(p + first, bytes - first)}};
+        return (ew_pair){{v_load_bytes(p, first), v_load_bytes(p + first, bytes - first)}};
     }
     if (dtype == TW_F16 && whole)
         return (ew_pair){{v_widen_f16(v_load_low(p, V_BYTES / 2)),
@@ -50,8 +50,7 @@ TW_INLINE ew_pair ew_load(tw_dtype dtype, const char *p, int64_t bytes, bool who
     }
 }
 
-/* A NaN needs no care in this rounding: it is the default one, or came from a bf16 input, or from
- * ew_splat(), so its low half is zero. */
+/* A plain NaN needs no care in this rounding, since its low half is zero. */
 TW_INLINE vec ew_join_bf16(ew_pair pair, bool rounds) {
     vu32 even = (vu32)pair.half[0], odd = (vu32)pair.half[1];
     if (rounds) {
@@ -68,17 +67,22 @@ TW_INLINE void ew_put(char *p, vec a, int bytes, bool streams) {
         v_store_low(p, a, bytes);
 }
 
+/* Which of two NaNs survives an operation depends on the order that the compiler gave its operands,
+ * which differs between whole and partial steps. So a result that `rounds` gets a plain NaN. */
 TW_INLINE void ew_store(tw_dtype dtype, char *p, ew_pair pair, int64_t bytes, bool whole,
                         bool streams, bool rounds) {
+    if (rounds && tw_is_float(dtype))
+        pair = (ew_pair){
+            {v_plain_nan(ew_lane(dtype), pair.half[0]), v_plain_nan(ew_lane(dtype), pair.half[1])}};
     const vec first = pair.half[0], second = pair.half[1];
     if (whole && (tw_size(dtype) >= 4 || dtype == TW_F16)) {
         const int half = (int)ew_step_bytes(dtype) / 2;
         ew_put(p, v_encode(dtype, first), half, streams);
         ew_put(p + half, v_encode(dtype, second), half, streams);
     } else if (tw_size(dtype) >= 4) {
-        v_store_part(p, first, tw_min(bytes, V_BYTES));
+        v_store_bytes(p, first, tw_min(bytes, V_BYTES));
         if (bytes > V_BYTES)
-            v_store_part(p + V_BYTES, second, bytes - V_BYTES);
+            v_store_bytes(p + V_BYTES, second, bytes - V_BYTES);
     } else {
         const vec a = dtype == TW_F16    ? v_join(v_narrow_f16(first), v_narrow_f16(second))
                       : dtype == TW_BF16 ? ew_join_bf16(pair, rounds)
@@ -93,12 +97,8 @@ TW_INLINE void ew_store(tw_dtype dtype, char *p, ew_pair pair, int64_t bytes, bo
 TW_INLINE vec ew_splat(tw_dtype dtype, const char *p) {
     if (tw_size(dtype) == 1)
         return v_splat_bits(V_I16, dtype == TW_I8 ? *(const int8_t *)p : *(const uint8_t *)p);
-    if (tw_size(dtype) == 8)
-        return v_splat_bits(V_I64, *(const int64_t *)p);
-    const vec a = v_splat_bits(V_I32, *(const int32_t *)p);
-    return dtype == TW_BF16
-               ? v_select(V_F32, v_equal(V_F32, a, a), a, v_splat(V_F32, __builtin_nan("")))
-               : a;
+    return tw_size(dtype) == 8 ? v_splat_bits(V_I64, *(const int64_t *)p)
+                               : v_splat_bits(V_I32, *(const int32_t *)p);
 }
 
 /* What stays in registers along a row. */

@@ -164,6 +164,8 @@ static double changes(const ew_tiling *self, const tw_axes *axes, int operand) {
 }
 
 static double cost_of(const tw_plan *plan, const ew_tiling *self) {
+    static const double slowdowns[] = {
+        [1] = 0.4, [2] = 1.3, [4] = 1, [8] = 3}; /* by element size */
     const ew_problem *problem = TW_PROBLEM(const ew_problem, plan);
     if (problem->count == 0)
         return 0;
@@ -173,7 +175,7 @@ static double cost_of(const tw_plan *plan, const ew_tiling *self) {
     const double rows = count / (double)columns;
     const int64_t step =
         TW_KERNELS(tw_ew_tile_kernels, plan->target.arch)->vector_bytes * (size < 4 ? 1 : 2) / size;
-    const double each = problem->formula->nanoseconds * (size == 8 ? 3 : size == 1 ? 0.25 : 1);
+    const double each = problem->formula->nanoseconds * slowdowns[size];
     double cost = tiles * TILE_NANOSECONDS + rows * each * (double)tw_round_up(columns, step) +
                   rows * (self->streams ? STREAMED_ROW_NANOSECONDS : ROW_NANOSECONDS);
     for (int k = 0; k < axes->operands; k++) {

@@ -164,6 +164,17 @@ static void roots_and_integers(void) {
                "between i64 and f64");
 }
 
+TW_INLINE void plain_nans(v_lane t) {
+    const vec nan = v_plain_nan(t, v_splat(t, NAN)), bits = random_bits();
+    const vec a = v_select(t, v_mask_of_bits(t, (uint32_t)tw_mix(counter++)), bits,
+                           bits | v_splat(t, INFINITY));
+    expect(isnan(value_at(t, nan, 0)) && (bits_at(t, nan, 0) & 0x3fffff) == 0, "a plain NaN");
+    for (int i = 0; i < v_lanes(t); i++)
+        expect(bits_at(t, v_plain_nan(t, a), i) ==
+                   bits_at(t, isnan(value_at(t, a, i)) ? nan : a, i),
+               "plain NaN of %Lg", value_at(t, a, i));
+}
+
 /* Every 16-bit value, and the floats on and beside each midpoint between two of them. */
 TW_INLINE void sixteen_bits(tw_dtype dtype) {
     enum { LANES = V_BYTES / 4 };
@@ -203,6 +214,8 @@ static void run(void) {
         comparisons(V_F64);
         arithmetic();
         narrow_lanes();
+        plain_nans(V_F32);
+        plain_nans(V_F64);
         roots_and_integers();
     }
     for (int round = 0; round < 10; round++) {
