@@ -68,7 +68,8 @@ for dtype in TYPES:
     forward(dtype, [1], [600, 20], "", ([2, 3], [300, 13]))
     forward(dtype, [1], [1, 9000], "", ([1, 3], [1, 4000]))
     forward(dtype, [1, 3], [4, 700], LAST, ([2, 2], [2, 300]))
-    forward(dtype, [1, 270], [5, 6], LAST, ([2, 2], [3, 4]))
+    forward(dtype, [1, 1030], [3, 4], LAST, ([2, 2], [2, 2]))
+    forward(dtype, [2], [40, 42, 3], "", ([2, 2, 2], [35, 33, 2]))
     # Windows wider than a table, and steps longer than one.
     forward(dtype, [2], [3, 120], rng.choice(["", ":stepped"]), ([2, 41], [2, 11]))
     forward(dtype, [2], [4, 400], "", ([1, 2], [3, 7]))

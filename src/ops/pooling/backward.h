@@ -16,6 +16,7 @@ typedef struct {
     int64_t plane;                                     /* the number of valid indices */
     int64_t images, channels;
     int64_t positions, elements; /* in an image of the gradient, and of the output */
+    bool prefetches;
 } pooling_gradient;
 
 /* 32-bit lanes count the elements of images up to this size. */
@@ -63,14 +64,22 @@ typedef struct {
     int64_t head, capacity; /* the first one's place in the ring, and the ring's length */
 } pooling_ring;
 
+/* Some positions, from `position` of `image` on, and what to prefetch while they are added. */
+typedef struct {
+    const char *grad, *indices;
+    int64_t image, position, count;
+    bool inside;     /* all of them land in the ring */
+    const char *out; /* the output that the next step will write */
+    int64_t out_bytes;
+} pooling_step;
+
 /* The most positions that are added in one step. */
 enum { POOLING_STEP = 1024 };
 
 typedef struct {
-    /* Adds `count` positions, from `position` of `image` on and in order. Those whose element is
-     * not in the ring are left out. */
-    void (*add)(const pooling_gradient *problem, const char *grad, const char *indices,
-                int64_t image, int64_t position, int64_t count, const pooling_ring *ring);
+    /* Adds a step's positions in order, and leaves out those whose element is not in the ring. */
+    void (*add)(const pooling_gradient *problem, const pooling_step *step,
+                const pooling_ring *ring);
 
     /* Rounds sums to the output's type. */
     void (*finish)(tw_dtype dtype, bool wide, char *out, const char *sums, int64_t count,

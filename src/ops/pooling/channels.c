@@ -38,7 +38,15 @@ static double cost(const tw_plan *plan) {
 }
 
 static void tile(tw_plan *plan) {
-    tw_pooling_tile(plan, TW_PROBLEM(const pooling_problem, plan)->x.batch, cost(plan));
+    pooling_problem *problem = TW_PROBLEM(pooling_problem, plan);
+    const pooling_axis *axes = problem->axes;
+    tw_pooling_tile(plan, problem->x.batch, cost(plan));
+    /* A window brings in the elements that the ones before it have not. */
+    double bytes = (double)(problem->x.channels * tw_size(problem->dtype));
+    for (int axis = 0; axis < POOLING_AXES; axis++)
+        bytes *= fmax(fmin((double)axes[axis].window + 1, axes[axis].step), 1);
+    if (tw_pooling_prefetches(plan))
+        problem->ahead = (int64_t)fmin(ceil(POOLING_BYTES_AHEAD / bytes), POOLING_MOST_AHEAD);
 }
 
 static tw_status run(const tw_run *run) {

@@ -5,8 +5,8 @@
  * outside its own window, which can never replace what it has. */
 #include "ops/pooling/windows.h"
 
-/* The most channels that are pooled together, so that their samples fit on the stack. */
-enum { MOST_CHANNELS = 256, MOST_VECTORS = MOST_CHANNELS * 8 / V_BYTES };
+/* The most vectors of channels that are pooled together, so that their samples fit on the stack. */
+enum { MOST_VECTORS = 4096 / V_BYTES };
 
 /* The windows of some channels of one member of the batch, within a tile. */
 typedef struct {
@@ -59,8 +59,8 @@ TW_INLINE vec depth_at(v_lane n, int64_t at, vec starts) {
 
 /* Pools `count` channels of one output position, whose lanes' windows are within `box`. */
 TW_INLINE maximum pool_vector(tw_dtype dtype, bool indexed, const pooling_problem *problem,
-                              const char *x, const tw_range *box, const vec *starts,
-                              int64_t count) {
+                              const char *x, const tw_range *box, const vec *starts, int64_t count,
+                              int64_t ahead) {
     const v_lane t = v_lane_of(dtype), n = counting_lane(t);
     const pooling_axis *axes = problem->axes;
     const int64_t *strides = problem->x.strides;
@@ -85,8 +85,9 @@ TW_INLINE maximum pool_vector(tw_dtype dtype, bool indexed, const pooling_proble
             const char *line =
                 x + (front * strides[POOLING_T] + top * strides[POOLING_H]) * tw_size(dtype);
             for (int64_t w = left; w < box[POOLING_W].end; w++) {
-                const vec value =
-                    v_read(dtype, line + w * strides[POOLING_W] * tw_size(dtype), count);
+                const char *from = line + w * strides[POOLING_W] * tw_size(dtype);
+                const vec value = v_read(dtype, from, count);
+                prefetch(from, ahead);
                 best =
                     take(t, indexed, true, best,
                          v_select(t, v_less(n, depth, windows[POOLING_W]), value, lowest), place);
@@ -96,6 +97,23 @@ TW_INLINE maximum pool_vector(tw_dtype dtype, bool indexed, const pooling_proble
         }
     }
     return best;
+}
+
+/* The bytes from the window at `position` to the one to prefetch for, which may be in the next row.
+ */
+static int64_t bytes_ahead(const pooling_problem *problem, const tw_range *tile, const layout *self,
+                           const int64_t *position) {
+    int64_t elements = 0,
+            carry = tw_min(problem->ahead, tile[POOLING_W].end - tile[POOLING_W].begin);
+    for (int axis = POOLING_W; carry && axis >= 0; axis--) {
+        const int64_t side = tile[axis].end - tile[axis].begin,
+                      i = position[axis] - tile[axis].begin;
+        const int64_t next = i + carry < side ? i + carry : i + carry - side;
+        elements += (self->covered[axis][next].begin - self->covered[axis][i].begin) *
+                    problem->x.strides[axis];
+        carry = i + carry >= side;
+    }
+    return (elements + carry * problem->x.batch_stride) * tw_size(problem->dtype);
 }
 
 /* Pools the row of windows at `position` along T and H, from output element `out` on. */
@@ -111,6 +129,7 @@ TW_INLINE void pool_row(tw_dtype dtype, bool indexed, const pooling_job *job, co
             const int64_t i = position[axis] - tile[axis].begin;
             box[axis] = (tw_range){self->covered[axis][i].begin, self->covered[axis][i].end};
         }
+        const int64_t ahead = problem->ahead ? bytes_ahead(problem, tile, self, position) : 0;
         for (int64_t v = 0, left = self->channels; left > 0; v++, left -= lanes) {
             const vec starts[] = {self->starts[POOLING_T][v], self->starts[POOLING_H][v],
                                   starts_of(dtype, problem, POOLING_W, self->samples[POOLING_W][v],
@@ -118,12 +137,13 @@ TW_INLINE void pool_row(tw_dtype dtype, bool indexed, const pooling_job *job, co
             const char *from = x + v * lanes * tw_size(dtype);
             const int64_t at = out + w * problem->x.channels + v * lanes;
             if (left >= lanes)
-                write_results(dtype, indexed, job, at,
-                              pool_vector(dtype, indexed, problem, from, box, starts, lanes),
-                              lanes);
+                write_results(dtype, indexed, job->results, at,
+                              pool_vector(dtype, indexed, problem, from, box, starts, lanes, ahead),
+                              lanes, ahead);
             else
-                write_results(dtype, indexed, job, at,
-                              pool_vector(dtype, indexed, problem, from, box, starts, left), left);
+                write_results(dtype, indexed, job->results, at,
+                              pool_vector(dtype, indexed, problem, from, box, starts, left, ahead),
+                              left, ahead);
         }
     }
 }
@@ -135,7 +155,7 @@ TW_INLINE void pool_channels(tw_dtype dtype, const pooling_job *job, const tw_ra
     const pooling_axis *axes = problem->axes;
     const char *x = job->x + (member * problem->x.batch_stride + first_channel) * tw_size(dtype);
     layout self;
-    self.channels = tw_min(problem->x.channels - first_channel, MOST_CHANNELS);
+    self.channels = tw_min(problem->x.channels - first_channel, MOST_VECTORS * (int64_t)v_lanes(t));
     for (int axis = 0; axis < POOLING_AXES; axis++)
         lay_out_axis(dtype, job, axis, tile[axis], member * problem->x.channels + first_channel,
                      &self);
@@ -150,7 +170,7 @@ TW_INLINE void pool_channels(tw_dtype dtype, const pooling_job *job, const tw_ra
             const int64_t row =
                 (member * axes[POOLING_T].output + front) * axes[POOLING_H].output + top;
             const int64_t out = row * axes[POOLING_W].output * problem->x.channels + first_channel;
-            if (job->indices)
+            if (job->results.indices)
                 pool_row(dtype, true, job, tile, &self, x, position, out);
             else
                 pool_row(dtype, false, job, tile, &self, x, position, out);
@@ -158,8 +178,9 @@ TW_INLINE void pool_channels(tw_dtype dtype, const pooling_job *job, const tw_ra
 }
 
 static void pool(const pooling_job *job, const pooling_tile *tile) {
+    const int64_t most = MOST_VECTORS * (int64_t)v_lanes(v_lane_of(job->problem->dtype));
     for (int64_t member = tile->images.begin; member < tile->images.end; member++)
-        for (int64_t first = 0; first < job->problem->x.channels; first += MOST_CHANNELS)
+        for (int64_t first = 0; first < job->problem->x.channels; first += most)
             switch (job->problem->dtype) {
             case TW_F32: pool_channels(TW_F32, job, tile->box, member, first); break;
             case TW_F16: pool_channels(TW_F16, job, tile->box, member, first); break;

@@ -44,9 +44,9 @@ static void pool_window(const pooling_job *job, int64_t x, const int64_t *corner
                     index = (t * axes[1].input + h) * axes[2].input + w;
                 }
             }
-    tw_store_real(problem->dtype, job->out, out, best);
-    if (job->indices)
-        tw_store_integer(problem->index_dtype, job->indices, out, index);
+    tw_store_real(problem->dtype, job->results.out, out, best);
+    if (job->results.indices)
+        tw_store_integer(problem->index_dtype, job->results.indices, out, index);
 }
 
 static void find_starts(const pooling_job *job, int64_t plane, int axis, tw_range windows,

@@ -18,13 +18,23 @@ typedef struct {
     pooling_axis axes[POOLING_AXES];
     pooling_view x;
     int64_t x_reach; /* elements from x's pointer to the end of its memory */
+    int64_t ahead;   /* how many of the strategy's rows or windows ahead to prefetch, or 0 */
 } pooling_problem;
+
+/* Prefetching this far ahead covers the latency of main memory. */
+#define POOLING_BYTES_AHEAD 4096.0
+enum { POOLING_MOST_AHEAD = 64 };
+
+typedef struct {
+    char *out, *indices; /* dense */
+    tw_dtype index_dtype;
+} pooling_results;
 
 /* The operands of one run. */
 typedef struct {
     const pooling_problem *problem;
     const char *x;
-    char *out, *indices;
+    pooling_results results;
     const char *samples; /* dense, or null to draw from the seed */
     tw_dtype sample_dtype;
     uint64_t seed;

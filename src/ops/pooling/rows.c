@@ -10,13 +10,31 @@ enum { WIDEST_STRIDE = 4 };
 
 /* Measured with AVX-512: a plane's windows, a group's set-up and stores, its tables, its taps. */
 #define NANOSECONDS_PER_PLANE 25.0
-#define NANOSECONDS_PER_GROUP 2.5
+#define NANOSECONDS_PER_GROUP 1.5
 #define NANOSECONDS_PER_TABLE 0.6
-#define NANOSECONDS_PER_TAP 0.25
-#define NANOSECONDS_PER_STAGED_ELEMENT 0.25
+#define NANOSECONDS_PER_TAP 0.4
+#define NANOSECONDS_PER_STAGED_ELEMENT 0.3
 
+/* The kernel's offsets within a plane are 32-bit, and not negative. */
 static bool reads_in_place(const pooling_problem *problem) {
-    return problem->x.strides[POOLING_W] >= 1 && problem->x.strides[POOLING_W] <= WIDEST_STRIDE;
+    const pooling_view *x = &problem->x;
+    int64_t reach = 0;
+    for (int axis = 0; axis < POOLING_AXES; axis++) {
+        if (x->strides[axis] < 0)
+            return false;
+        reach += (x->sides[axis] - 1) * x->strides[axis];
+    }
+    return reach <= INT32_MAX && x->strides[POOLING_W] >= 1 &&
+           x->strides[POOLING_W] <= WIDEST_STRIDE;
+}
+
+/* A row of windows brings in the input's rows that the ones before it have not. */
+static int64_t rows_ahead(const pooling_problem *problem) {
+    double bytes = (double)(problem->x.sides[POOLING_W] * problem->x.strides[POOLING_W] *
+                            tw_size(problem->dtype));
+    for (int axis = POOLING_T; axis < POOLING_W; axis++)
+        bytes *= fmax(fmin((double)problem->axes[axis].window, problem->axes[axis].step), 1);
+    return (int64_t)fmin(ceil(POOLING_BYTES_AHEAD / bytes), POOLING_MOST_AHEAD);
 }
 
 static double cost(const tw_plan *plan) {
@@ -31,8 +49,8 @@ static double cost(const tw_plan *plan) {
     const double room = fmax(2 * lanes / stride - (double)w->window, lanes / stride);
     const double groups = ceil((double)w->output / fmin(lanes, 1 + floor(room / fmax(w->step, 1))));
     const double tables = (double)axes[POOLING_T].window * (double)axes[POOLING_H].window;
-    const double group = NANOSECONDS_PER_GROUP +
-                         tables * (NANOSECONDS_PER_TABLE + NANOSECONDS_PER_TAP * (double)w->window);
+    const double group = NANOSECONDS_PER_GROUP + tables * NANOSECONDS_PER_TABLE +
+                         (double)w->window * NANOSECONDS_PER_TAP;
     const double rows = (double)(axes[POOLING_T].output * axes[POOLING_H].output);
     double staged = reads_in_place(problem) ? 0 : (double)pooling_plane_size(&problem->x);
     for (int i = POOLING_OUT; i <= POOLING_INDICES; i++)
@@ -44,7 +62,7 @@ static double cost(const tw_plan *plan) {
 }
 
 static void tile(tw_plan *plan) {
-    const pooling_problem *problem = TW_PROBLEM(const pooling_problem, plan);
+    pooling_problem *problem = TW_PROBLEM(pooling_problem, plan);
     tw_pooling_tile(plan, problem->x.batch * problem->x.channels, cost(plan));
     if (!reads_in_place(problem)) {
         tw_plan_stage_input(plan, POOLING_X);
@@ -52,6 +70,7 @@ static void tile(tw_plan *plan) {
     }
     tw_plan_stage_output(plan, POOLING_OUT);
     tw_plan_stage_output(plan, POOLING_INDICES);
+    problem->ahead = tw_pooling_prefetches(plan) ? rows_ahead(problem) : 0;
 }
 
 static tw_status run(const tw_run *run) {

@@ -54,7 +54,7 @@ static int64_t most_live(const pooling_gradient *problem, int64_t step) {
 }
 
 static void tile(tw_plan *plan) {
-    const pooling_gradient *problem = TW_PROBLEM(const pooling_gradient, plan);
+    pooling_gradient *problem = TW_PROBLEM(pooling_gradient, plan);
     tiling *self = TW_TILING(tiling, plan);
     const int64_t total = problem->images * problem->elements;
     const int64_t positions = tw_max(problem->positions, 1),
@@ -76,6 +76,7 @@ static void tile(tw_plan *plan) {
     self->drifts = tw_plan_reserve(plan, plan->workers, sizeof(pooling_drift));
     self->rings = tw_plan_reserve(plan, self->tasks, self->ring_bytes + 8 * GRAIN);
     self->bypass = tw_plan_bypasses_cache(plan);
+    problem->prefetches = tw_pooling_prefetches(plan);
 }
 
 static void describe(const tw_plan *plan, tw_text *text) {
@@ -152,9 +153,19 @@ static void sweep(const pass *self, tw_range band, char *sums) {
                    (image + images_in_step) * problem->elements);
         retire(self, &ring, tw_min(low & -GRAIN, band.end));
         extend(&ring, tw_min((high + GRAIN - 1) & -GRAIN, band.end));
+        const pooling_step some = {
+            inputs[POOLING_GRAD].data,
+            inputs[POOLING_INDICES].data,
+            image,
+            position,
+            count,
+            .inside = low >= band.begin && high <= band.end,
+            .out = output_at(self, ring.first + (self->direct ? ring.count : 0)),
+            .out_bytes = self->direct || !self->tiling->bypass
+                             ? (int64_t)((double)count * self->slope) * tw_size(problem->dtype)
+                             : 0};
         if (ring.count > 0)
-            self->kernels->add(problem, inputs[POOLING_GRAD].data, inputs[POOLING_INDICES].data,
-                               image, position, count, &ring);
+            self->kernels->add(problem, &some, &ring);
         position += count;
         if (position == images_in_step * positions) {
             image += images_in_step;

@@ -8,12 +8,13 @@
 typedef struct {
     _Alignas(V_BYTES) char slots[POOLING_STEP * 8 + V_BYTES];
     _Alignas(V_BYTES) char terms[POOLING_STEP * 8 + V_BYTES];
-} step;
+} addends;
 
-/* Fills `count` of the step's places from `place` on, with positions of one image from `at` on. */
+/* Fills `count` of the addends' places from `place` on, with positions of one image from `at` on.
+ */
 TW_INLINE void prepare(tw_dtype dtype, bool wide, const pooling_gradient *problem, const char *grad,
                        const char *indices, int64_t at, int64_t count, int64_t origin,
-                       pooling_ring ring, step *to, int64_t place) {
+                       pooling_ring ring, addends *to, int64_t place) {
     const v_lane t = wide ? V_F64 : V_F32, n = wide ? V_I64 : V_I32;
     const int64_t lanes = v_lanes(t), channels = problem->channels;
     const int64_t total = problem->images * problem->positions;
@@ -55,50 +56,97 @@ TW_INLINE void prepare(tw_dtype dtype, bool wide, const pooling_gradient *proble
 }
 
 TW_INLINE void prepare_step(tw_dtype dtype, bool wide, const pooling_gradient *problem,
-                            const char *grad, const char *indices, int64_t image, int64_t position,
-                            int64_t count, const pooling_ring *ring, step *to) {
-    for (int64_t place = 0; place < count; image++, position = 0) {
-        const int64_t some = tw_min(count - place, problem->positions - position);
-        prepare(dtype, wide, problem, grad, indices, image * problem->positions + position, some,
+                            const pooling_step *step, const pooling_ring *ring, addends *to) {
+    int64_t image = step->image, position = step->position;
+    for (int64_t place = 0; place < step->count; image++, position = 0) {
+        const int64_t some = tw_min(step->count - place, problem->positions - position);
+        prepare(dtype, wide, problem, step->grad, step->indices,
+                image * problem->positions + position, some,
                 image * problem->elements - ring->first, *ring, to, place);
         place += some;
     }
 }
 
-TW_INLINE void prepare_as(tw_dtype dtype, const pooling_gradient *problem, const char *grad,
-                          const char *indices, int64_t image, int64_t position, int64_t count,
-                          const pooling_ring *ring, step *to) {
+TW_INLINE void prepare_as(tw_dtype dtype, const pooling_gradient *problem, const pooling_step *step,
+                          const pooling_ring *ring, addends *to) {
     if (ring->wide || dtype == TW_F64)
-        prepare_step(dtype, true, problem, grad, indices, image, position, count, ring, to);
+        prepare_step(dtype, true, problem, step, ring, to);
     else
-        prepare_step(dtype, false, problem, grad, indices, image, position, count, ring, to);
+        prepare_step(dtype, false, problem, step, ring, to);
 }
 
-static void add(const pooling_gradient *problem, const char *grad, const char *indices,
-                int64_t image, int64_t position, int64_t count, const pooling_ring *ring) {
-    step it;
+TW_INLINE void add_one(tw_dtype slot_type, bool wide, char *sums, int64_t origin, const char *slots,
+                       const char *terms, int64_t i) {
+    const int64_t slot =
+        origin + (slot_type == TW_I32 ? ((const int32_t *)slots)[i] : ((const int64_t *)slots)[i]);
+    if (wide)
+        ((double *)sums)[slot] += ((const double *)terms)[i];
+    else
+        ((float *)sums)[slot] += ((const float *)terms)[i];
+}
+
+/* The additions leave the memory idle, so they fetch what the next step will read and write. */
+TW_INLINE void add_all(tw_dtype slot_type, bool wide, const pooling_gradient *problem,
+                       const pooling_step *step, char *sums, int64_t origin, const char *slots,
+                       const char *terms) {
+    enum { BATCH = 16 };
+    const int64_t count = step->count, size = tw_size(problem->dtype);
+    const int64_t index_size = tw_size(problem->index_dtype), out_bytes = step->out_bytes;
+    const int64_t next = step->image * problem->positions + step->position + count;
+    const char *grad = step->grad + next * size, *indices = step->indices + next * index_size;
+    const char *out = step->out;
+    const bool prefetches = problem->prefetches;
+    const int64_t pace = prefetches ? out_bytes / (count / BATCH + 1) + 1 : 0;
+    int64_t i = 0;
+    for (int64_t fetched = 0, due = pace; i + BATCH <= count; i += BATCH, due += pace) {
+        if (prefetches) {
+            prefetch(grad, i * size);
+            prefetch(indices, i * index_size);
+            prefetch(indices, (i + BATCH / 2) * index_size);
+            for (; fetched < due && fetched < out_bytes; fetched += TW_LINE)
+                prefetch(out, fetched);
+        }
+#pragma GCC unroll 16
+        for (int j = 0; j < BATCH; j++)
+            add_one(slot_type, wide, sums, origin, slots, terms, i + j);
+    }
+    for (; i < count; i++)
+        add_one(slot_type, wide, sums, origin, slots, terms, i);
+}
+
+/* The indices and the gradient serve as slots and terms just as they are, if nothing is in the way.
+ */
+static bool add_directly(const pooling_gradient *problem, const pooling_step *step,
+                         const pooling_ring *ring) {
+    if (problem->dtype != TW_F32 || ring->wide || problem->channels > 1 || !step->inside ||
+        ring->head + ring->count > ring->capacity ||
+        step->position + step->count > problem->positions)
+        return false;
+    const int64_t at = step->image * problem->positions + step->position;
+    const int64_t origin = step->image * problem->elements - ring->first + ring->head;
+    const char *terms = step->grad + at * 4;
+    if (problem->index_dtype == TW_I32)
+        add_all(TW_I32, false, problem, step, ring->sums, origin, step->indices + at * 4, terms);
+    else
+        add_all(TW_I64, false, problem, step, ring->sums, origin, step->indices + at * 8, terms);
+    return true;
+}
+
+static void add(const pooling_gradient *problem, const pooling_step *step,
+                const pooling_ring *ring) {
+    if (add_directly(problem, step, ring))
+        return;
+    addends it;
     switch (problem->dtype) {
-    case TW_F32:
-        prepare_as(TW_F32, problem, grad, indices, image, position, count, ring, &it);
-        break;
-    case TW_F16:
-        prepare_as(TW_F16, problem, grad, indices, image, position, count, ring, &it);
-        break;
-    case TW_BF16:
-        prepare_as(TW_BF16, problem, grad, indices, image, position, count, ring, &it);
-        break;
-    default: prepare_as(TW_F64, problem, grad, indices, image, position, count, ring, &it);
+    case TW_F32: prepare_as(TW_F32, problem, step, ring, &it); break;
+    case TW_F16: prepare_as(TW_F16, problem, step, ring, &it); break;
+    case TW_BF16: prepare_as(TW_BF16, problem, step, ring, &it); break;
+    default: prepare_as(TW_F64, problem, step, ring, &it);
     }
-    char *sums = ring->sums;
-    if (ring->wide) {
-#pragma GCC unroll 8
-        for (int64_t i = 0; i < count; i++)
-            ((double *)sums)[((const int64_t *)it.slots)[i]] += ((const double *)it.terms)[i];
-    } else {
-#pragma GCC unroll 8
-        for (int64_t i = 0; i < count; i++)
-            ((float *)sums)[((const uint32_t *)it.slots)[i]] += ((const float *)it.terms)[i];
-    }
+    if (ring->wide)
+        add_all(TW_I64, true, problem, step, ring->sums, 0, it.slots, it.terms);
+    else
+        add_all(TW_I32, false, problem, step, ring->sums, 0, it.slots, it.terms);
 }
 
 /* Up to a vector of the lanes that `dtype` computes in. The ring has room to read a whole one. */

@@ -124,15 +124,20 @@ static tw_status check_samples(const tw_tensor *samples, tw_arch arch) {
 
 tw_status tw_pooling_run(const tw_run *run, pooling_kernel *kernel) {
     const tw_tensor *samples = &run->inputs[POOLING_SAMPLES];
+    const tw_tensor *indices = &run->outputs[POOLING_INDICES];
     const tw_value *given = &run->plan->call.attributes[POOLING_SEED];
     int64_t seed = given->integer;
     if (tw_present(samples))
         TW_TRY(check_samples(samples, run->team.arch));
     else if (given->kind == TW_NONE)
         TW_TRY(tw_pooling_fresh_seed(&seed));
-    pass self = {{TW_PROBLEM(const pooling_problem, run->plan), run->inputs[POOLING_X].data,
-                  run->outputs[POOLING_OUT].data, run->outputs[POOLING_INDICES].data,
-                  tw_present(samples) ? samples->data : NULL, samples->dtype, (uint64_t)seed},
+    pass self = {{TW_PROBLEM(const pooling_problem, run->plan),
+                  run->inputs[POOLING_X].data,
+                  {run->outputs[POOLING_OUT].data, tw_present(indices) ? indices->data : NULL,
+                   indices->dtype},
+                  tw_present(samples) ? samples->data : NULL,
+                  samples->dtype,
+                  (uint64_t)seed},
                  TW_TILING(const tiling, run->plan),
                  kernel};
     tw_parallel(&run->team, self.tiling->tasks, pool_parts, &self);

@@ -1,6 +1,12 @@
 /* The shapes and memory orders of the pooling operators' tensors. */
 #include "ops/pooling/family.h"
 
+bool tw_pooling_prefetches(const tw_plan *plan) {
+    const tw_traffic traffic = tw_call_traffic(&plan->call);
+    return traffic.bytes_read + traffic.bytes_written >
+           2 * plan->target.scratch_bytes * plan->workers;
+}
+
 tw_status tw_pooling_check_rank(const tw_tensor *tensor, int rank, const char *name) {
     if (tensor->rank == rank + 1 || tensor->rank == rank + 2)
         return TW_OK;

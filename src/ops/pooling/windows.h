@@ -8,6 +8,9 @@
 #include "ops/pooling/forward.h"
 #include "simd/convert.h"
 
+/* How far ahead of its stores a kernel prefetches the outputs, in elements. */
+enum { RESULTS_AHEAD = 1024 };
+
 TW_INLINE v_lane counting_lane(v_lane t) {
     return v_integer_lane(v_size(t));
 }
@@ -77,27 +80,33 @@ TW_INLINE maximum take(v_lane t, bool indexed, bool with_nan, maximum best, vec 
 }
 
 /* Writes `count` results from output element `at` on. The values came from x, so none rounds. */
-TW_INLINE void write_results(tw_dtype dtype, bool indexed, const pooling_job *job, int64_t at,
-                             maximum best, int64_t count) {
+TW_INLINE void write_results(tw_dtype dtype, bool indexed, pooling_results to, int64_t at,
+                             maximum best, int64_t count, bool prefetches) {
     const vec stored = dtype == TW_BF16 ? v_narrow(V_I32, (vec)((vu32)best.value >> 16))
                                         : v_encode(dtype, best.value);
-    const int64_t lanes = v_lanes(v_lane_of(dtype)), half = v_lanes(V_I64);
+    const int64_t lanes = v_lanes(v_lane_of(dtype)), half = v_lanes(V_I64), size = tw_size(dtype);
     if (__builtin_constant_p(count) && count == lanes)
-        v_store_low(job->out + at * tw_size(dtype), stored, (int)(lanes * tw_size(dtype)));
+        v_store_low(to.out + at * size, stored, (int)(lanes * size));
     else
-        v_store_part(job->out + at * tw_size(dtype), stored, count * tw_size(dtype));
+        v_store_part(to.out + at * size, stored, count * size);
+    if (prefetches)
+        prefetch(to.out, (at + RESULTS_AHEAD) * size);
     if (!indexed)
         return;
-    if (job->problem->index_dtype == TW_I32) {
-        v_store_some(job->indices + at * 4,
+    if (to.index_dtype == TW_I32) {
+        v_store_some(to.indices + at * 4,
                      dtype == TW_F64 ? v_narrow(V_I64, best.place) : best.place, count * 4);
+        if (prefetches)
+            prefetch(to.indices, (at + RESULTS_AHEAD) * 4);
         return;
     }
-    v_store_some(job->indices + at * 8, dtype == TW_F64 ? best.place : v_widen(V_I32, best.place),
+    v_store_some(to.indices + at * 8, dtype == TW_F64 ? best.place : v_widen(V_I32, best.place),
                  tw_min(count, half) * 8);
     if (dtype != TW_F64 && count > half)
-        v_store_some(job->indices + (at + half) * 8, v_widen(V_I32, v_high_half(best.place)),
+        v_store_some(to.indices + (at + half) * 8, v_widen(V_I32, v_high_half(best.place)),
                      (count - half) * 8);
+    for (int64_t line = 0; prefetches && line < lanes * 8; line += TW_LINE)
+        prefetch(to.indices, (at + RESULTS_AHEAD) * 8 + line);
 }
 
 #endif
