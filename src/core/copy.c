@@ -7,6 +7,7 @@
 /* A block and its image fit the first-level cache together. */
 #define BLOCK_BYTES (16 * TW_KIB)
 #define NANOSECONDS_PER_BYTE 0.05
+enum { FEWEST_BLOCK_ELEMENTS = 256 };
 
 typedef struct {
     const tw_copy_kernels *kernels;
@@ -40,6 +41,15 @@ static void copy_blocks(void *argument, int64_t task, void *scratch) {
     }
 }
 
+/* The last axis, unless its blocks would be so small that finding them cost more than copying. */
+static int axis_of_rows(const tw_axes *outer, int64_t columns) {
+    int chosen = outer->rank - 1;
+    for (int i = chosen - 1; i >= 0 && outer->axis[chosen].length * columns < FEWEST_BLOCK_ELEMENTS;
+         i--)
+        chosen = outer->axis[i].length > outer->axis[chosen].length ? i : chosen;
+    return chosen;
+}
+
 void tw_copy(const tw_team *team, const tw_tensor *to, const tw_tensor *from) {
     const int64_t size = tw_size(to->dtype), bytes = tw_tensor_count(to) * size;
     if (bytes == 0)
@@ -54,7 +64,7 @@ void tw_copy(const tw_team *team, const tw_tensor *to, const tw_tensor *from) {
     tw_axes_merge(&self.outer);
     self.columns = tw_axes_remove(&self.outer, self.outer.rank - 1);
     tw_axes_sort(&self.outer, 1);
-    self.rows = tw_axes_remove(&self.outer, self.outer.rank - 1);
+    self.rows = tw_axes_remove(&self.outer, axis_of_rows(&self.outer, self.columns.length));
 
     const bool transposes =
         self.rows.length > 1 && tw_abs(self.rows.strides[1]) < tw_abs(self.columns.strides[1]);

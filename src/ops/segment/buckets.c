@@ -152,7 +152,8 @@ static double serial_cost(const tw_plan *plan, const segment_problem *problem,
 static double cost(const tw_plan *plan, const segment_problem *problem,
                    const segment_layout *layout) {
     const double serial = serial_cost(plan, problem, layout);
-    return 200 + serial / tw_useful_workers(tw_segment_planned_workers(plan, problem), serial);
+    const int workers = tw_useful_workers(tw_segment_planned_workers(plan, problem), serial);
+    return (workers > 1 ? 1200 : 200) + serial / workers;
 }
 
 static void tile(tw_plan *plan, const segment_problem *problem, segment_stage *stage) {

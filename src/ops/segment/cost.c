@@ -7,8 +7,8 @@
 enum { MOST_ROUNDING_WORKERS = 8 };
 
 int tw_segment_planned_workers(const tw_plan *plan, const segment_problem *problem) {
-    return segment_rounds(problem) ? (int)tw_clamp(tw_system_processors(), 2, MOST_ROUNDING_WORKERS)
-                                   : plan->target.workers;
+    return problem->rounds ? (int)tw_clamp(tw_system_processors(), 2, MOST_ROUNDING_WORKERS)
+                           : plan->target.workers;
 }
 
 static double lines_per_slot(const segment_problem *problem, const segment_layout *layout) {

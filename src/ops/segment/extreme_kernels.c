@@ -140,7 +140,7 @@ TW_INLINE void accumulate_body(v_lane t, const segment_format *format, const seg
     else if (format->span <= 16)
         narrow_indexed(t, 16, format, *table, *tile);
     else
-        narrow_indexed(t, V_BYTES, format, *table, *tile);
+        narrow_indexed(t, V_BYTES > 32 ? 32 : 16, format, *table, *tile);
 }
 
 static bool accumulate(const segment_format *format, const segment_table *table,

@@ -34,7 +34,7 @@ typedef struct {
     bool lazy;   /* a slot's values mean nothing until it has had a row */
 } segment_table;
 
-/* How a table's slots are laid out. A narrow row fits one vector, and is updated by a load and a
+/* How a table's slots are laid out. A narrow row fits half a vector, and is updated by a load and a
  * store of `span` bytes. The pitch is padded to that, or to whole vectors for wide rows, unless the
  * table is so sparse that clearing it and writing it out matter more. */
 typedef struct {
@@ -53,7 +53,7 @@ typedef struct {
     int64_t count, width;
     const uint32_t *slots;
     int64_t slot_range;  /* at least the highest slot less the lowest */
-    bool ordered;        /* wide rows: no slot is lower than the one before it */
+    bool runs;           /* wide rows: slots are in order, and many repeat */
     const int64_t *rows; /* their numbers, if the table keeps indices */
 
     const char *packed;   /* narrow rows, as the table holds them, with a vector to spare after */

@@ -182,18 +182,16 @@ TW_INLINE bool narrow_rows(segment_kind kind, int span, bool crowded, const segm
     return carried;
 }
 
-/* The spans that narrow rows have, from one element up to a vector. */
+/* The spans that narrow rows have, from one element up to half a vector, or 16 bytes. */
 TW_INLINE bool narrow(segment_kind kind, bool crowded, const segment_format *format,
                       const segment_table *table, const segment_tile *tile) {
     if (format->span == v_size(kind.t))
         return narrow_rows(kind, v_size(kind.t), crowded, format, table, tile);
     if (format->span == 8 && v_size(kind.t) < 8)
         return narrow_rows(kind, 8, crowded, format, table, tile);
-    if (format->span == 16 && V_BYTES > 16)
+    if (format->span == 16 && V_BYTES > 32)
         return narrow_rows(kind, 16, crowded, format, table, tile);
-    if (format->span == 32 && V_BYTES > 32)
-        return narrow_rows(kind, V_BYTES / 2, crowded, format, table, tile);
-    return narrow_rows(kind, V_BYTES, crowded, format, table, tile);
+    return narrow_rows(kind, V_BYTES > 32 ? 32 : 16, crowded, format, table, tile);
 }
 
 /* `count` elements of a wide row, as the table holds them. */
@@ -291,8 +289,7 @@ TW_INLINE bool wide_tile(segment_kind kind, int vectors, const segment_format *f
                               rows_ahead(format, tile)};
     const uint32_t *slots = tile->slots;
     const char *const *places = tile->places;
-    /* Looking for batches among ids in no order would only mislead the branch predictor. */
-    const bool runs = tile->slot_range * BATCH < count && tile->ordered;
+    const bool runs = tile->runs;
     bool carried = false;
     for (int64_t i = 0; runs && i < count;) {
         const uint32_t slot = slots[i];
@@ -313,6 +310,7 @@ TW_INLINE bool wide_tile(segment_kind kind, int vectors, const segment_format *f
 TW_INLINE bool wide(segment_kind kind, const segment_format *format, const segment_table *table,
                     const segment_tile *tile) {
     switch (table->lazy || !V_HAS_FMA ? 0 : tw_ceil_div(tile->width, v_lanes(kind.t))) {
+    case 1: return wide_tile(kind, 1, format, table, tile);
     case 2: return wide_tile(kind, 2, format, table, tile);
     case 3: return wide_tile(kind, 3, format, table, tile);
     case 4: return wide_tile(kind, 4, format, table, tile);

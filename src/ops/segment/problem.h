@@ -26,6 +26,7 @@ typedef struct {
     bool transposed; /* a row's elements lie further apart than a column's */
     bool strided;    /* they are not next to each other */
     bool prepared;   /* the ids come with their order */
+    bool rounds;     /* how the call is cut into pieces shows in its result */
     bool indices;
     bool has_fill; /* an empty segment gets something other than the identity */
     uint64_t fill; /* what it gets, as the bits of an output element */
@@ -56,11 +57,6 @@ TW_INLINE tw_dtype segment_compute_type(tw_dtype dtype) {
 
 TW_INLINE bool segment_is_extreme(segment_reduction reduction) {
     return reduction == SEGMENT_MAX || reduction == SEGMENT_MIN;
-}
-
-/* Whether the order of the arithmetic shows in the result. */
-TW_INLINE bool segment_rounds(const segment_problem *problem) {
-    return tw_is_float(problem->dtype) && !segment_is_extreme(problem->reduction);
 }
 
 #endif

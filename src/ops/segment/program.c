@@ -65,6 +65,9 @@ segment_problem *tw_segment_add_stage(tw_plan *plan, segment_reduction reduction
                                program->width, program->keys, computed};
     stage->prepared = program->keys == program->segments &&
                       plan->call.inputs[segment_places_of(&plan->call).ids].prepared;
+    /* An exact stage counts too if others follow it, since its cost helps to pick their method. */
+    stage->rounds = tw_is_float(dtype) && (!segment_is_extreme(reduction) ||
+                                           segment_expands(segment_variant_of(&plan->call)));
     tw_segment_fill(reduction, &(tw_value){TW_NONE}, out_dtype, &stage->fill);
     return stage;
 }

@@ -107,6 +107,15 @@ static void fetch(const segment_job *job, const segment_buffers *buffers,
     }
 }
 
+/* Whether wide rows that share a slot stand together, so that they can meet the table in batches.
+ * Looking for batches among ids in no order would only mislead the branch predictor. */
+static bool has_runs(const segment_job *job, const segment_tile *tile) {
+    const segment_id_kernels *kernels = TW_KERNELS(tw_segment_id_kernels, job->team->arch);
+    return tile->slot_range == 0 ||
+           (tile->slot_range * 4 < tile->count &&
+            kernels->ascending((segment_ids){tile->slots, false}, (tw_range){0, tile->count}));
+}
+
 /* Sets the window's rows and their slots. */
 static segment_bounds place_rows(const segment_job *job, const segment_buffers *buffers,
                                  segment_area area, segment_window *window) {
@@ -130,7 +139,6 @@ int64_t tw_segment_table_reduce(const segment_job *job, const segment_table *tab
     const segment_layout *layout = job->layout;
     const segment_format *format = &layout->format;
     const segment_buffers buffers = tw_segment_buffers(layout, scratch);
-    const segment_id_kernels *id_kernels = TW_KERNELS(tw_segment_id_kernels, job->team->arch);
     const int64_t slots = area.segments.end - area.segments.begin;
     const bool far =
         slots * format->pitch > FAR_TABLE_BYTES && format->pitch < SEGMENT_SHORT_ROW_BYTES;
@@ -151,12 +159,11 @@ int64_t tw_segment_table_reduce(const segment_job *job, const segment_table *tab
         highest = job->entries ? -1 : tw_max(highest, bounds.highest);
         tile.slot_range = tw_clamp(bounds.highest, -1, TW_MAX_ELEMENTS) -
                           tw_clamp(bounds.lowest, -1, TW_MAX_ELEMENTS);
-        tile.ordered =
-            !format->span && tile.slot_range < window.count &&
-            id_kernels->ascending((segment_ids){buffers.slots, false}, (tw_range){0, window.count});
+
         for (int64_t i = 0; far && i < window.count; i++)
             segment_prefetch(table->values + buffers.slots[i] * format->pitch, format->pitch);
         fetch(job, &buffers, &window, &tile);
+        tile.runs = !format->span && !job->problem->indices && has_runs(job, &tile);
         carried |= reducer_of(job)->accumulate(format, table, &tile);
     }
     if (carried)
