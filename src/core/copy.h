@@ -13,8 +13,7 @@ typedef struct {
 
 typedef struct {
     /* Copies a block that fits the cache, for elements of 1, 2, 4 or 8 bytes. It is vectorised
-     * where `to` has dense rows and `from` has dense rows, dense columns or every second element.
-     */
+     * where `to` has dense rows, and `from` has dense columns or rows that step by -1 or a few. */
     void (*block)(tw_block to, tw_block from, int64_t rows, int64_t columns, int64_t size);
 
     /* Reads one buffer and writes another, evenly interleaved: the least that an operator does.

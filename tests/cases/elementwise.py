@@ -130,7 +130,7 @@ print("bce_with_logits_backward grad=f32:scalar logits=f32:0 target=f32:0")
 
 # Each way to gather a tile, for each size of element.
 for dtype in ["i8", "f16", "f32", "i64"]:
-    for shape in ["700x2", "300x3", "100x8", "9x33", "70x90", "3x5x67"]:
+    for shape in ["700x2", "300x3", "100x8", "3x301", "7x70", "9x33", "70x90", "3x5x67"]:
         for layout in ["sliced", "stepped", "transposed", "reversed"]:
             print(f"add a={dtype}:{shape} b={dtype}:{shape}:{layout}")
 

@@ -3,8 +3,6 @@
 
 #include "ops/elementwise/family.h"
 
-TW_DECLARE_KERNELS(ew_formula, tw_cast_formula);
-
 static int64_t saturated(tw_dtype dtype, double x) {
     if (x <= (double)tw_lowest(dtype))
         return tw_lowest(dtype);

@@ -1,8 +1,6 @@
 /* Conversion between every two types: cast's formula, and the engine's way with mixed types. */
 #include "ops/elementwise/formula.h"
 
-TW_DECLARE_KERNELS(ew_formula, tw_cast_formula);
-
 /* Replaces the low `bits` of each lane with one bit above them that says whether any was set. A
  * later rounding, two or more places higher, then gives what rounding the original would. */
 TW_INLINE vec round_to_odd(v_lane t, vec a, int bits) {
@@ -58,71 +56,67 @@ TW_INLINE vec convert_lanes(tw_dtype to, tw_dtype from, vec a) {
     return tw_size(to) == 1 ? v_narrow_bytes(a) : v_encode(to, a);
 }
 
-TW_INLINE void convert_row(tw_dtype to, tw_dtype from, char *target, const char *source,
-                           int64_t count, bool streams) {
-    const bool copies = to == from;
+/* A row's last step overlaps the one before where it can, since a partial load from memory is slow.
+ * That is harmless in place, where the types are the same. */
+TW_INLINE void convert_rows(tw_dtype to, tw_dtype from, const ew_block *block, int64_t count) {
+    const bool copies = to == from, streams = block->streams;
     const int64_t to_size = tw_size(to), from_size = tw_size(from);
-    const int64_t step = V_BYTES / (copies ? to_size : lane_size(to, from));
-    int64_t part = ew_head_bytes(target, count * to_size, streams) / to_size % step;
-    for (int64_t at = 0; at < count; part = count - at) {
-        if (part) {
-            const vec a = v_load_bytes(source + at * from_size, part * from_size);
-            v_store_bytes(target + at * to_size, copies ? a : convert_lanes(to, from, a),
-                          part * to_size);
-        }
-#pragma GCC unroll 2
-        for (at += part; at + step <= count; at += step) {
-            const vec a = v_load_low(source + at * from_size, (int)(step * from_size));
-            ew_put(target + at * to_size, copies ? a : convert_lanes(to, from, a),
-                   (int)(step * to_size), streams);
+    const int64_t step = V_BYTES / (copies ? to_size : lane_size(to, from)), last = count - step;
+    const int64_t end = streams || last < 0 ? last + 1 : count;
+    for (int64_t row = 0; row < block->rows; row++) {
+        const char *source = block->operands[0].data + row * block->operands[0].pitch;
+        char *target = block->operands[1].data + row * block->operands[1].pitch;
+        int64_t part = ew_head_bytes(target, count * to_size, streams) / to_size % step;
+        for (int64_t at = 0; at < count; part = count - at) {
+            if (part) {
+                const vec a = v_load_bytes(source + at * from_size, part * from_size);
+                v_store_bytes(target + at * to_size, copies ? a : convert_lanes(to, from, a),
+                              part * to_size);
+            }
+            for (at += part; at < end; at += step) {
+                const int64_t first = tw_min(at, last);
+                vec a = v_load_low(source + first * from_size, (int)(step * from_size));
+                a = step * from_size == V_BYTES ? v_pin(a) : a;
+                ew_put(target + first * to_size, copies ? a : convert_lanes(to, from, a),
+                       (int)(step * to_size), streams);
+            }
         }
     }
 }
 
 /* Two types that differ, and not just in sign. */
-TW_INLINE void convert_from(tw_dtype from, tw_dtype to, char *target, const char *source,
-                            int64_t count, bool streams) {
+TW_INLINE void convert_from(tw_dtype from, const ew_block *block) {
+    const tw_dtype to = block->operands[1].dtype;
     if (to == from || tw_size(to) + tw_size(from) == 2)
         __builtin_unreachable();
     switch (to) {
-    case TW_F32: convert_row(TW_F32, from, target, source, count, streams); break;
-    case TW_F16: convert_row(TW_F16, from, target, source, count, streams); break;
-    case TW_BF16: convert_row(TW_BF16, from, target, source, count, streams); break;
-    case TW_F64: convert_row(TW_F64, from, target, source, count, streams); break;
-    case TW_I8: convert_row(TW_I8, from, target, source, count, streams); break;
-    case TW_U8: convert_row(TW_U8, from, target, source, count, streams); break;
-    case TW_I32: convert_row(TW_I32, from, target, source, count, streams); break;
-    default: convert_row(TW_I64, from, target, source, count, streams);
-    }
-}
-
-static void convert(const ew_matrix *to, const ew_matrix *from, int64_t rows, int64_t columns,
-                    bool streams) {
-    const tw_dtype dtype = to->dtype;
-    const bool copies = dtype == from->dtype || tw_size(dtype) + tw_size(from->dtype) == 2;
-    for (int64_t row = 0; row < rows; row++) {
-        char *target = to->data + row * to->pitch;
-        const char *source = from->data + row * from->pitch;
-        switch (copies ? TW_ABSENT : from->dtype) {
-        case TW_F32: convert_from(TW_F32, dtype, target, source, columns, streams); break;
-        case TW_F16: convert_from(TW_F16, dtype, target, source, columns, streams); break;
-        case TW_BF16: convert_from(TW_BF16, dtype, target, source, columns, streams); break;
-        case TW_F64: convert_from(TW_F64, dtype, target, source, columns, streams); break;
-        case TW_I8: convert_from(TW_I8, dtype, target, source, columns, streams); break;
-        case TW_U8: convert_from(TW_U8, dtype, target, source, columns, streams); break;
-        case TW_I32: convert_from(TW_I32, dtype, target, source, columns, streams); break;
-        case TW_I64: convert_from(TW_I64, dtype, target, source, columns, streams); break;
-        default: convert_row(TW_U8, TW_U8, target, source, columns * tw_size(dtype), streams);
-        }
+    case TW_F32: convert_rows(TW_F32, from, block, block->columns); break;
+    case TW_F16: convert_rows(TW_F16, from, block, block->columns); break;
+    case TW_BF16: convert_rows(TW_BF16, from, block, block->columns); break;
+    case TW_F64: convert_rows(TW_F64, from, block, block->columns); break;
+    case TW_I8: convert_rows(TW_I8, from, block, block->columns); break;
+    case TW_U8: convert_rows(TW_U8, from, block, block->columns); break;
+    case TW_I32: convert_rows(TW_I32, from, block, block->columns); break;
+    default: convert_rows(TW_I64, from, block, block->columns);
     }
 }
 
 static double kernel(const ew_block *block) {
-    convert(&block->operands[1], &block->operands[0], block->rows, block->columns, block->streams);
+    const tw_dtype from = block->operands[0].dtype, to = block->operands[1].dtype;
+    switch (to == from || tw_size(to) + tw_size(from) == 2 ? TW_ABSENT : from) {
+    case TW_F32: convert_from(TW_F32, block); break;
+    case TW_F16: convert_from(TW_F16, block); break;
+    case TW_BF16: convert_from(TW_BF16, block); break;
+    case TW_F64: convert_from(TW_F64, block); break;
+    case TW_I8: convert_from(TW_I8, block); break;
+    case TW_U8: convert_from(TW_U8, block); break;
+    case TW_I32: convert_from(TW_I32, block); break;
+    case TW_I64: convert_from(TW_I64, block); break;
+    default: convert_rows(TW_U8, TW_U8, block, block->columns * tw_size(to));
+    }
     return 0;
 }
 
-const ew_converter V_SYMBOL(tw_ew_converter) = {convert};
 const ew_formula V_SYMBOL(tw_cast_formula) = {
     kernel,          .inputs = 1, .outputs = 1, .types = TW_ALL_TYPES, .nanoseconds = 0.03,
     .converts = true};

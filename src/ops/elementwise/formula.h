@@ -7,6 +7,7 @@
 
 #include "ops/elementwise/kernels.h"
 #include "simd/convert.h"
+#include "simd/pin.h"
 
 /* A file that is compiled for each architecture may hold its operator's descriptor too, under this
  * condition. It holds for the one architecture that is always built, and for the linter. */
@@ -33,7 +34,7 @@ TW_INLINE int64_t ew_step_bytes(tw_dtype dtype) {
 
 TW_INLINE ew_pair ew_load(tw_dtype dtype, const char *p, int64_t bytes, bool whole) {
     if (tw_size(dtype) >= 4 && whole)
-        return (ew_pair){{v_load(p), v_load(p + V_BYTES)}};
+        return (ew_pair){{v_pin(v_load(p)), v_pin(v_load(p + V_BYTES))}};
     if (tw_size(dtype) >= 4) {
         const int64_t first = tw_min(bytes, V_BYTES);
         return (ew_pair){{v_load_bytes(p, first), v_load_bytes(p + first, bytes - first)}};
@@ -41,7 +42,7 @@ TW_INLINE ew_pair ew_load(tw_dtype dtype, const char *p, int64_t bytes, bool who
     if (dtype == TW_F16 && whole)
         return (ew_pair){{v_widen_f16(v_load_low(p, V_BYTES / 2)),
                           v_widen_f16(v_load_low(p + V_BYTES / 2, V_BYTES / 2))}};
-    const vec a = whole ? v_load(p) : v_load_bytes(p, bytes);
+    const vec a = whole ? v_pin(v_load(p)) : v_load_bytes(p, bytes);
     switch (dtype) {
     case TW_F16: return (ew_pair){{v_widen_f16(a), v_widen_f16(v_high_half(a))}};
     case TW_BF16: return (ew_pair){{(vec)((vu32)a << 16), (vec)((vu32)a & 0xffff0000)}};

@@ -44,12 +44,8 @@ typedef struct {
     bool converts;      /* operands keep their own types, and none is a splat */
 } ew_formula;
 
-/* Exact, or rounded once to nearest even. Floats to integers truncate and saturate, with 0 for NaN,
- * and integers to integers wrap. */
-typedef struct {
-    void (*convert)(const ew_matrix *to, const ew_matrix *from, int64_t rows, int64_t columns,
-                    bool streams);
-} ew_converter;
+/* The engine converts with cast's kernel. */
+TW_DECLARE_KERNELS(ew_formula, tw_cast_formula);
 
 /* `count` blocks, each of `times` runs of `run` elements. */
 typedef struct {
@@ -81,7 +77,6 @@ typedef struct {
     void (*settle)(double *sums, const double *lost, int64_t count, double scale);
 } ew_tile_kernels;
 
-TW_DECLARE_KERNELS(ew_converter, tw_ew_converter);
 TW_DECLARE_KERNELS(ew_tile_kernels, tw_ew_tile_kernels);
 
 #endif

@@ -1,18 +1,6 @@
 /* Promotion, broadcasting and memory order. */
 #include "ops/elementwise/family.h"
 
-static tw_dtype promote(tw_dtype a, tw_dtype b) {
-    if (a == b || b == TW_ABSENT)
-        return a;
-    if (a == TW_ABSENT)
-        return b;
-    if (tw_is_float(a) != tw_is_float(b))
-        return tw_is_float(a) ? a : b;
-    if (tw_size(a) == tw_size(b))
-        return tw_is_float(a) ? TW_F32 : TW_I32;
-    return tw_size(a) > tw_size(b) ? a : b;
-}
-
 static int input_count(const tw_call *call) {
     int count = 0;
     while (count < EW_MAX_INPUTS && call->op->inputs[count].name)
@@ -23,8 +11,10 @@ static int input_count(const tw_call *call) {
 tw_dtype tw_ew_promote(const tw_call *call) {
     tw_dtype arrays = TW_ABSENT, scalars = TW_ABSENT;
     for (int i = 0, count = input_count(call); i < count; i++) {
+        const tw_dtype dtype = call->inputs[i].dtype;
         tw_dtype *kind = call->inputs[i].rank ? &arrays : &scalars;
-        *kind = promote(*kind, call->inputs[i].dtype);
+        if (dtype != TW_ABSENT && dtype != *kind)
+            *kind = *kind == TW_ABSENT ? dtype : tw_promote(*kind, dtype);
     }
     return arrays == TW_ABSENT || tw_is_float(scalars) > tw_is_float(arrays) ? scalars : arrays;
 }

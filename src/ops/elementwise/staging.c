@@ -75,8 +75,13 @@ static void copy_patch(const ew_cursor *cursor, const patch *self, char *origin,
 
 static void convert(const ew_cursor *cursor, ew_matrix to, ew_matrix from, int64_t rows,
                     int64_t columns, bool streams) {
-    TW_KERNELS(tw_ew_converter, cursor->job->run->team.arch)
-        ->convert(&to, &from, rows, columns, streams);
+    ew_block block; /* the rest of it is not read, and zeroing it would show in small calls */
+    block.rows = rows;
+    block.columns = columns;
+    block.operands[0] = from;
+    block.operands[1] = to;
+    block.streams = streams;
+    TW_KERNELS(tw_cast_formula, cursor->job->run->team.arch)->kernel(&block);
 }
 
 /* A patch that has long rows, where it lies or packed. */

@@ -1,46 +1,17 @@
 /* Reshaping a tile in scratch. Where several short rows fit a vector, one permute moves them all.
  * Stores are whole vectors, each overwriting the excess of the one before. */
 #include "ops/elementwise/kernels.h"
-#include "simd/convert.h"
-
-/* The lanes' numbers divided by `divisor`, for both up to 32, and the remainders. The numbers are
- * small, so 16-bit arithmetic serves lanes of every size. */
-TW_INLINE vu16 quotients(vu16 numbers, int64_t divisor) {
-    return numbers * (uint16_t)((1023 + (uint32_t)divisor) / (uint32_t)divisor) >> 10;
-}
-
-TW_INLINE vu16 remainders(vu16 numbers, int64_t divisor) {
-    return numbers - quotients(numbers, divisor) * (uint16_t)divisor;
-}
-
-/* The lanes that elements of `size` bytes are permuted in. Bytes are widened for it. */
-TW_INLINE v_lane lane_for(int64_t size) {
-    return size == 1 ? V_I32 : v_integer_lane(size);
-}
-
-TW_INLINE vec widened(int64_t size, vec a) {
-    return size == 1 ? v_widen_bytes(a, false) : a;
-}
-
-TW_INLINE vec narrowed(int64_t size, vec a) {
-    return size == 1 ? v_narrow_bytes(a) : a;
-}
-
-TW_INLINE vec permute_lanes(int64_t size, vec a, vu16 index) {
-    return size == 2 ? v_permute16(a, (vec)index) : v_permute(lane_for(size), a, (vec)index);
-}
-
-TW_INLINE vec permute(int64_t size, vec a, vu16 index) {
-    return narrowed(size, permute_lanes(size, widened(size, a), index));
-}
-
-/* Stores as many elements as a permute gives. */
-TW_INLINE void store_lanes(char *p, vec a, int64_t size) {
-    v_store_low(p, a, v_lanes(lane_for(size)) * (int)size);
-}
+#include "simd/elements.h"
 
 TW_INLINE vec load_before(const char *p, const char *end) {
     return __builtin_expect(end - p >= V_BYTES, 1) ? v_load(p) : v_load_bytes(p, end - p);
+}
+
+/* Loads what there is before `end`, and stores it permuted. */
+TW_INLINE void move_permuted(char *to, const char *from, const char *end, vu16 index,
+                             int64_t size) {
+    const vec a = v_load_elements(size, from, (end - from) >> tw_floor_log2(size));
+    v_store_elements(size, to, v_permute_elements(size, a, index), V_BYTES);
 }
 
 TW_INLINE vec splat_element(const char *p, int64_t size) {
@@ -54,23 +25,32 @@ TW_INLINE vec splat_element(const char *p, int64_t size) {
 
 /* Several blocks to a vector. */
 TW_INLINE void repeat_small(char *to, const char *from, ew_runs runs, int64_t size) {
-    const int64_t block = runs.run * runs.times, group = v_lanes(lane_for(size)) / block;
-    const vu16 lane = (vu16)v_iota(lane_for(size));
-    const vu16 index = quotients(lane, block) * (uint16_t)runs.run + remainders(lane, runs.run);
+    const int64_t block = runs.run * runs.times, group = v_elements(size) / block;
+    const vu16 lane = v_element_numbers(size);
+    const vu16 index = v_quotients(lane, block) * (uint16_t)runs.run + v_remainders(lane, runs.run);
     for (const char *end = from + runs.count * runs.run * size; from < end;
          from += group * runs.run * size, to += group * block * size)
-        store_lanes(to, permute(size, load_before(from, end), index), size);
+        move_permuted(to, from, end, index, size);
 }
 
 /* Several runs to a vector. */
-TW_INLINE void repeat_short(char *to, const char *from, ew_runs runs, int64_t size, bool single) {
+TW_INLINE void repeat_short(char *to, const char *from, ew_runs runs, int64_t size) {
     const int64_t run = runs.run * size, block = run * runs.times;
-    const int64_t step = single ? V_BYTES : v_lanes(lane_for(size)) / runs.run * run;
-    const vu16 index = remainders((vu16)v_iota(lane_for(size)), runs.run);
-    for (const char *end = from + runs.count * run; from < end; from += run, to += block) {
+    const int64_t step = v_elements(size) / runs.run * run;
+    const vu16 index = v_remainders(v_element_numbers(size), runs.run);
+    for (int64_t left = runs.count; left > 0; left--, from += run, to += block) {
         const vec copies =
-            single ? splat_element(from, size) : permute(size, load_before(from, end), index);
+            v_permute_elements(size, v_load_elements(size, from, left * runs.run), index);
         for (int64_t at = 0; at < block; at += step)
+            v_store_elements(size, to + at, copies, V_BYTES);
+    }
+}
+
+TW_INLINE void repeat_single(char *to, const char *from, ew_runs runs, int64_t size) {
+    const int64_t block = runs.times * size;
+    for (int64_t i = 0; i < runs.count; i++, to += block) {
+        const vec copies = splat_element(from + i * size, size);
+        for (int64_t at = 0; at < block; at += V_BYTES)
             v_store(to + at, copies);
     }
 }
@@ -84,12 +64,12 @@ static void repeat_long(char *to, const char *from, ew_runs runs, int64_t size) 
 }
 
 TW_INLINE void repeat_sized(char *to, const char *from, ew_runs runs, int64_t size) {
-    if (2 * runs.run * runs.times <= v_lanes(lane_for(size)))
+    if (2 * runs.run * runs.times <= v_elements(size))
         repeat_small(to, from, runs, size);
     else if (runs.run == 1)
-        repeat_short(to, from, runs, size, true);
-    else if (runs.run <= v_lanes(lane_for(size)))
-        repeat_short(to, from, runs, size, false);
+        repeat_single(to, from, runs, size);
+    else if (runs.run <= v_elements(size))
+        repeat_short(to, from, runs, size);
     else
         repeat_long(to, from, runs, size);
 }
@@ -106,46 +86,17 @@ static void repeat(char *to, const char *from, ew_runs runs, int64_t size) {
 /* Short rows with short gaps between them: several rows come from each load. */
 TW_INLINE bool pack_close_rows(char *to, tw_block from, int64_t rows, int64_t columns,
                                int64_t size) {
-    const int64_t span = (columns - 1) * from.column_stride + 1, lanes = v_lanes(lane_for(size));
+    const int64_t span = (columns - 1) * from.column_stride + 1, lanes = v_elements(size);
     if (from.column_stride < 1 || from.row_stride < span || span + from.row_stride > lanes)
         return false;
     const int64_t group = (lanes - span) / from.row_stride + 1;
-    const vu16 lane = (vu16)v_iota(lane_for(size));
-    const vu16 index = quotients(lane, columns) * (uint16_t)from.row_stride +
-                       remainders(lane, columns) * (uint16_t)from.column_stride;
+    const vu16 lane = v_element_numbers(size);
+    const vu16 index = v_quotients(lane, columns) * (uint16_t)from.row_stride +
+                       v_remainders(lane, columns) * (uint16_t)from.column_stride;
     const char *source = from.data, *end = source + ((rows - 1) * from.row_stride + span) * size;
     for (int64_t row = 0; row < rows; row += group)
-        store_lanes(to + row * columns * size,
-                    permute(size, load_before(source + row * from.row_stride * size, end), index),
-                    size);
-    return true;
-}
-
-/* A few dense columns, interleaved: each store takes its share of rows from every column. */
-TW_INLINE bool pack_few_columns(char *to, tw_block from, int64_t rows, int64_t columns,
-                                int64_t size) {
-    enum { MOST_COLUMNS = 8 };
-    const v_lane t = lane_for(size);
-    if (from.row_stride != 1 || from.column_stride < 0 || columns > MOST_COLUMNS ||
-        2 * columns > v_lanes(t))
-        return false;
-    const int64_t group = v_lanes(t) / columns, pitch = from.column_stride * size;
-    const vu16 lane = (vu16)v_iota(t), index = quotients(lane, columns);
-    const vec column_of = (vec)remainders(lane, columns);
-    const char *end = (const char *)from.data + (columns - 1) * pitch + rows * size;
-    for (int64_t row = 0; row < rows; row += group) {
-        const char *source = (const char *)from.data + row * size;
-        vec mixed = v_zero();
-#pragma GCC unroll 8
-        for (int column = 0; column < MOST_COLUMNS; column++)
-            if (column < columns)
-                mixed = v_select(
-                    t, v_equal(t, column_of, v_splat_bits(t, column)),
-                    permute_lanes(size, widened(size, load_before(source + column * pitch, end)),
-                                  index),
-                    mixed);
-        store_lanes(to + row * columns * size, narrowed(size, mixed), size);
-    }
+        move_permuted(to + row * columns * size, source + row * from.row_stride * size, end, index,
+                      size);
     return true;
 }
 
@@ -161,43 +112,12 @@ static bool pack_dense_rows(char *to, tw_block from, int64_t rows, int64_t colum
     return true;
 }
 
-/* Rows that run backwards. A row's last, partial vector is loaded from the row's lowest address. */
-TW_INLINE bool pack_reversed(char *to, tw_block from, int64_t rows, int64_t columns, int64_t size) {
-    const v_lane t = lane_for(size);
-    if (from.column_stride != -1 || columns < v_lanes(t))
-        return false;
-    const int64_t bytes = columns * size, step = v_lanes(t) * size;
-    const vu16 index = (vu16)v_splat_bits(t, v_lanes(t) - 1) - (vu16)v_iota(t);
-    for (int64_t row = 0; row < rows; row++, to += bytes) {
-        const char *top = (const char *)from.data + (row * from.row_stride + 1) * size;
-        for (int64_t at = 0; at < bytes; at += step) {
-            const int64_t start = tw_min(at, bytes - step);
-            store_lanes(to + start, permute(size, v_load_low(top - start - step, (int)step), index),
-                        size);
-        }
-    }
-    return true;
-}
-
-TW_INLINE bool pack_sized(char *to, tw_block from, int64_t rows, int64_t columns, int64_t size) {
-    return pack_close_rows(to, from, rows, columns, size) ||
-           pack_few_columns(to, from, rows, columns, size) ||
-           pack_dense_rows(to, from, rows, columns, size) ||
-           pack_reversed(to, from, rows, columns, size);
-}
-
 static bool pack(char *to, tw_block from, int64_t rows, int64_t columns, int64_t size) {
-    if (rows == 1 && from.column_stride > 2) { /* spaced elements are rows of one */
-        from.row_stride = from.column_stride;
-        rows = columns;
-        columns = 1;
-    }
-    switch (size) {
-    case 1: return pack_sized(to, from, rows, columns, 1);
-    case 2: return pack_sized(to, from, rows, columns, 2);
-    case 4: return pack_sized(to, from, rows, columns, 4);
-    default: return pack_sized(to, from, rows, columns, 8);
-    }
+    const bool close = size == 1   ? pack_close_rows(to, from, rows, columns, 1)
+                       : size == 2 ? pack_close_rows(to, from, rows, columns, 2)
+                       : size == 4 ? pack_close_rows(to, from, rows, columns, 4)
+                                   : pack_close_rows(to, from, rows, columns, 8);
+    return close || pack_dense_rows(to, from, rows, columns, size);
 }
 
 /* Adds the later half of each block's runs to the earlier half. */
@@ -218,7 +138,7 @@ TW_INLINE void fold_in_half(v_lane t, char *to, const char *from, ew_runs runs) 
 TW_INLINE void fold_small(v_lane t, char *to, const char *from, ew_runs runs) {
     const int64_t block = runs.run * runs.times, group = v_lanes(t) / block;
     const vu16 lane = (vu16)v_iota(t);
-    const vu16 first = quotients(lane, runs.run) * (uint16_t)block + remainders(lane, runs.run);
+    const vu16 first = v_quotients(lane, runs.run) * (uint16_t)block + v_remainders(lane, runs.run);
     const vu16 step = (vu16)v_splat_bits(t, runs.run);
     for (int64_t i = 0; i < runs.count; i += group) {
         const vec terms = v_load(from + i * block * v_size(t));

@@ -3,10 +3,13 @@
 
 #include "ops/elementwise/engine.h"
 
-/* A tile of the narrowest operand. Two staged ones leave room in a 32 KiB first-level cache for
+/* A tile of the kernel's type. Two staged ones leave room in a 32 KiB first-level cache for
  * those that pass through. Past the last cache, shorter turns keep reads and writes overlapping. */
 #define TILE_BYTES (8 * TW_KIB)
 #define STREAMED_TILE_BYTES (4 * TW_KIB)
+
+/* Tiles that go down a column are far apart in memory, and need length to be read at full speed. */
+#define COLUMN_TILE_BYTES (16 * TW_KIB)
 
 /* A transposed operand is read in runs of this many bytes, into a larger tile. */
 #define TRANSPOSED_RUN_BYTES 128
@@ -113,33 +116,47 @@ static void choose_routes(ew_tiling *self, const ew_problem *problem) {
     }
 }
 
-/* It does not depend on the number of workers. */
+/* Whether some output adds up rows, so that its tiles follow each other down a column. */
+static bool sums_down_columns(const ew_problem *problem) {
+    const tw_axes *axes = &problem->axes;
+    for (int k = 0; k < axes->operands; k++)
+        if (ew_has(problem->sums, k) && axes->axis[axes->rank - 1].strides[k])
+            return true;
+    return false;
+}
+
+/* The most elements that a tile may have. It does not depend on the number of workers. */
+static int64_t tile_elements(const tw_plan *plan, bool streams, bool transposes) {
+    const ew_problem *problem = TW_PROBLEM(const ew_problem, plan);
+    const int64_t computing = tw_size(ew_computing_type(problem->promoted));
+    int64_t widest = computing;
+    bool converts = problem->sums && !problem->totals;
+    for (int k = 0; k < problem->axes.operands; k++)
+        if (tw_ew_distinct(&problem->axes, NULL, k) > 1) {
+            widest = tw_max(widest, tw_size(problem->dtypes[k]));
+            converts |= problem->dtypes[k] != problem->promoted;
+        }
+    const int64_t bytes = sums_down_columns(problem) ? COLUMN_TILE_BYTES
+                          : streams                  ? STREAMED_TILE_BYTES
+                                                     : TILE_BYTES;
+    const int64_t wanted = transposes ? TRANSPOSED_TILE_BYTES / widest
+                                      : bytes / (converts ? widest : tw_size(problem->promoted));
+    /* There must be room for a buffer for each operand, a spare, and two doubles for each sum. */
+    const int64_t room = (plan->target.scratch_bytes - 4 * TW_KIB) /
+                         (widest * (problem->axes.operands + 1) + (problem->sums ? 16 : 0));
+    const int64_t lanes =
+        TW_KERNELS(tw_ew_tile_kernels, plan->target.arch)->vector_bytes / computing;
+    return tw_min(tw_min(wanted, room), problem->totals ? 2 * lanes * LONGEST_CHAIN : INT64_MAX);
+}
+
 static ew_tiling choose_tiling(const tw_plan *plan, int column_axes) {
     const ew_problem *problem = TW_PROBLEM(const ew_problem, plan);
-    ew_tiling self = {0};
+    ew_tiling self = {.streams = tw_plan_bypasses_cache(plan)};
     if (problem->count == 0)
         return self;
-    const tw_axes *axes = &problem->axes;
-    const int crossing = crossing_axis(axes);
-    const int64_t size = tw_size(ew_computing_type(problem->promoted));
-    int64_t widest = size, narrowest = size;
-    for (int k = 0; k < axes->operands; k++)
-        if (tw_ew_distinct(axes, NULL, k) > 1) {
-            widest = tw_max(widest, tw_size(problem->dtypes[k]));
-            narrowest = tw_min(narrowest, tw_size(problem->dtypes[k]));
-        }
-    /* A buffer for each operand, a spare, and two doubles for each sum. */
-    const int64_t room = (plan->target.scratch_bytes - 4 * TW_KIB) /
-                         (widest * (axes->operands + 1) + (problem->sums ? 16 : 0));
-    self.streams = tw_plan_bypasses_cache(plan);
-    const int64_t bytes = self.streams ? STREAMED_TILE_BYTES : TILE_BYTES;
-    int64_t most = tw_min(room, crossing < 0 ? bytes / narrowest : TRANSPOSED_TILE_BYTES / widest);
-    if (problem->totals) {
-        const int64_t lanes =
-            TW_KERNELS(tw_ew_tile_kernels, plan->target.arch)->vector_bytes / size;
-        most = tw_min(most, 2 * lanes * LONGEST_CHAIN);
-    }
-    choose_box(&self, axes, column_axes, most, crossing, TRANSPOSED_RUN_BYTES / widest);
+    const int crossing = crossing_axis(&problem->axes);
+    choose_box(&self, &problem->axes, column_axes, tile_elements(plan, self.streams, crossing >= 0),
+               crossing, TRANSPOSED_RUN_BYTES / tw_size(problem->promoted));
     choose_routes(&self, problem);
     return self;
 }
