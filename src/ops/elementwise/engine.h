@@ -74,11 +74,11 @@ typedef struct {
 
 /* Starts at tile number `tile`. The axes that operand `summed` is summed over move fastest; with
  * -1, the order is that of memory. */
-void tw_ew_seek(ew_cursor *cursor, const ew_job *job, void *scratch, int summed, int64_t tile);
-void tw_ew_advance(ew_cursor *cursor);
+void tw_ew_seek(ew_cursor *self, const ew_job *job, void *scratch, int summed, int64_t tile);
+void tw_ew_advance(ew_cursor *self);
 
 /* Runs the kernel on the tile, and writes the outputs that are not sums. */
-double tw_ew_compute(ew_cursor *cursor);
+double tw_ew_compute(ew_cursor *self);
 
 /* staging.c. Brings the tile's part of an input to the kernel. */
 ew_matrix tw_ew_load(const ew_cursor *cursor, int operand);

@@ -104,9 +104,9 @@ TW_INLINE vec ew_splat(tw_dtype dtype, const char *p) {
 
 /* What stays in registers along a row. */
 typedef struct {
-    char *data[EW_MAX_OPERANDS];
     vec constants[EW_MAX_INPUTS + 1];
     ew_pair total;
+    char *data[EW_MAX_OPERANDS];
     unsigned splats;
     bool streams, totals;
 } ew_row;
@@ -178,8 +178,9 @@ TW_INLINE double ew_apply_as(const ew_block *block, const ew_formula *formula, e
     row.constants[formula->inputs] = v_splat(t, block->scale);
     for (int64_t i = 0; i < block->rows; i++) {
 #pragma GCC unroll 7
-        for (int k = 0; k < formula->inputs + formula->outputs; k++) {
-            row.data[k] = block->operands[k].data + i * block->operands[k].pitch;
+        for (int k = 0; k < EW_MAX_OPERANDS; k++) {
+            if (k < formula->inputs + formula->outputs)
+                row.data[k] = block->operands[k].data + i * block->operands[k].pitch;
             if (k < formula->inputs && row.splats >> k & 1)
                 row.constants[k] = ew_splat(dtype, row.data[k]);
         }
