@@ -62,6 +62,7 @@ def fractional_max_pool3d(
     """
     if samples is None and seed is None:
         seed = _default_seed(x)
+    index_dtype = None if index_dtype == "int64" else index_dtype  # the default, with no parsing
     return _pool3d(
         x, samples, kernel_size, output_size, output_ratio, seed, return_indices, index_dtype,
         window_math, out,
@@ -84,6 +85,7 @@ def fractional_max_pool2d(
     """Pool [N,] C, H, W as `fractional_max_pool3d` does. `samples` is [N, C, 2], ordered W, H."""
     if samples is None and seed is None:
         seed = _default_seed(x)
+    index_dtype = None if index_dtype == "int64" else index_dtype  # the default, with no parsing
     return _pool2d(
         x, samples, kernel_size, output_size, output_ratio, seed, return_indices, index_dtype,
         window_math, out,

@@ -93,6 +93,13 @@ for name, shape in ("2d", "4x4"), ("3d", "4x4x4"):
         print(f"{pool}_backward {both} input_shape={planes.replace('x', ',')},{sides}")
 print("fractional_max_pool2d_backward grad=f16:3x0x2 indices=i32:3x0x2 input_shape=3,4,4")
 print("fractional_max_pool2d_backward grad=f32:3x0x2 indices=i32:3x0x2 input_shape=3,0,4")
+# Outputs that outgrow the cache are stored past it, and their operands are prefetched.
+print("fractional_max_pool2d_backward grad=f64:3x90x90 indices=i32:3x90x90 input_shape=3,1201,1201")
+for view in "", LAST:
+    print(
+        f"fractional_max_pool3d x=f64:2x9x12x40x41{view} kernel_size=2 output_ratio=0.3 seed=1",
+        "return_indices=true",
+    )
 # An f16 product that overflows, and sums that f32 alone would get wrong.
 print(
     "fractional_max_pool2d x=f16:1x1x65505 samples=f16:1x2:1 kernel_size=1 output_size=1,19",

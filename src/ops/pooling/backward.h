@@ -19,8 +19,10 @@ typedef struct {
     bool prefetches;
 } pooling_gradient;
 
-/* 32-bit lanes count the elements of images up to this size. */
-#define POOLING_LARGEST_IMAGE (INT64_C(1) << 29)
+/* Whether 32-bit lanes can count within an image. */
+TW_INLINE bool pooling_is_countable(const pooling_gradient *problem) {
+    return tw_max(problem->positions, problem->elements) <= INT64_C(1) << 29;
+}
 
 /* What one pass over the indices proves about all of them. */
 typedef struct {
@@ -61,7 +63,7 @@ typedef struct {
     char *sums;
     bool wide;
     int64_t first, count;
-    int64_t head, capacity; /* the first one's place in the ring, and the ring's length */
+    int64_t head, capacity; /* the first one's place in the ring, and its length: a power of two */
 } pooling_ring;
 
 /* Some positions, from `position` of `image` on, and what to prefetch while they are added. */

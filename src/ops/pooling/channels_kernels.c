@@ -4,6 +4,7 @@
  * element along an axis. The kernel walks the box that holds them all, and gives a lane -inf
  * outside its own window, which can never replace what it has. */
 #include "ops/pooling/windows.h"
+#include "simd/across.h"
 
 /* The most vectors of channels that are pooled together, so that their samples fit on the stack. */
 enum { MOST_VECTORS = 4096 / V_BYTES };
@@ -40,14 +41,10 @@ TW_INLINE void lay_out_axis(tw_dtype dtype, const pooling_job *job, int axis, tw
             low = v_min(n, low, starts);
             high = v_max(n, high, starts);
         }
-        for (int apart = 1; apart < v_lanes(t); apart *= 2) {
-            const vec partners = v_iota(n) ^ v_splat_bits(n, apart);
-            low = v_min(n, low, v_permute(n, low, partners));
-            high = v_max(n, high, v_permute(n, high, partners));
-        }
-        self->covered[axis][i - windows.begin].begin = ((vi32)low)[0];
+
+        self->covered[axis][i - windows.begin].begin = ~((vi32)v_max_across(n, ~low))[0];
         self->covered[axis][i - windows.begin].end =
-            ((vi32)high)[0] + (int32_t)problem->axes[axis].window;
+            ((vi32)v_max_across(n, high))[0] + (int32_t)problem->axes[axis].window;
     }
 }
 
@@ -86,7 +83,7 @@ TW_INLINE maximum pool_vector(tw_dtype dtype, bool indexed, const pooling_proble
                 x + (front * strides[POOLING_T] + top * strides[POOLING_H]) * tw_size(dtype);
             for (int64_t w = left; w < box[POOLING_W].end; w++) {
                 const char *from = line + w * strides[POOLING_W] * tw_size(dtype);
-                const vec value = v_read(dtype, from, count);
+                const vec value = v_pin(v_read(dtype, from, count));
                 prefetch(from, ahead);
                 best =
                     take(t, indexed, true, best,

@@ -1,4 +1,4 @@
-/* A vector holds neighbouring windows of one row, and permutes pick their elements out of whole
+/* A vector holds neighbouring windows of one row, and permutes pick their columns out of whole
  * loads. It wins wherever W is the fastest axis. Other layouts are copied into that order, which
  * pays unless there are enough channels to fill a vector. */
 #include <math.h>
@@ -8,11 +8,12 @@
 /* Beyond this stride along W, a table holds too few elements to be worth loading. */
 enum { WIDEST_STRIDE = 4 };
 
-/* Measured with AVX-512: a plane's windows, a group's set-up and stores, its tables, its taps. */
-#define NANOSECONDS_PER_PLANE 25.0
-#define NANOSECONDS_PER_GROUP 1.5
+/* Measured with AVX-512: a plane's windows, a group's set-up and stores, a row under it, a column.
+ */
+#define NANOSECONDS_PER_PLANE 40.0
+#define NANOSECONDS_PER_GROUP 2.0
 #define NANOSECONDS_PER_TABLE 0.6
-#define NANOSECONDS_PER_TAP 0.4
+#define NANOSECONDS_PER_COLUMN 0.4
 #define NANOSECONDS_PER_STAGED_ELEMENT 0.3
 
 /* The kernel's offsets within a plane are 32-bit, and not negative. */
@@ -50,7 +51,7 @@ static double cost(const tw_plan *plan) {
     const double groups = ceil((double)w->output / fmin(lanes, 1 + floor(room / fmax(w->step, 1))));
     const double tables = (double)axes[POOLING_T].window * (double)axes[POOLING_H].window;
     const double group = NANOSECONDS_PER_GROUP + tables * NANOSECONDS_PER_TABLE +
-                         (double)w->window * NANOSECONDS_PER_TAP;
+                         (double)w->window * NANOSECONDS_PER_COLUMN;
     const double rows = (double)(axes[POOLING_T].output * axes[POOLING_H].output);
     double staged = reads_in_place(problem) ? 0 : (double)pooling_plane_size(&problem->x);
     for (int i = POOLING_OUT; i <= POOLING_INDICES; i++)

@@ -31,7 +31,8 @@ typedef struct {
     int64_t out;
     int64_t safe; /* the tables of rows that start after this may pass the end of x */
     int64_t rows, groups;
-    bool halves; /* whether some table has two vectors */
+    bool halves;    /* whether some table has two vectors */
+    bool one_group; /* a table holds a whole row, and a vector all its windows */
     int32_t starts[POOLING_AXES][PADDED_SIDE];
     int32_t firsts[POOLING_TILE_SIDE + 1]; /* each group's first window, and then the end */
     int32_t row_offsets[PADDED_ROWS], row_places[PADDED_ROWS], row_outputs[PADDED_ROWS];
@@ -45,7 +46,7 @@ TW_INLINE vec load_starts(v_lane t, const int32_t *starts) {
 TW_INLINE vec first_columns(v_lane t, const int32_t *starts, int64_t stride) {
     const v_lane n = counting_lane(t);
     const vec apart = v_sub(n, load_starts(t, starts), v_splat_bits(n, starts[0]));
-    return v_mul(n, apart, v_splat_bits(n, stride));
+    return stride == 1 ? apart : v_mul(n, apart, v_splat_bits(n, stride));
 }
 
 /* What a quick way has loaded: the sum shows a NaN, and the least as an integer shows a -0. */
@@ -53,45 +54,60 @@ typedef struct {
     vec sum, least;
 } watch;
 
-/* Reduces the rows under the windows to one table for each. It ends after `span` if careful. */
+TW_INLINE watch both(v_lane t, watch a, watch b) {
+    return (watch){v_add(t, a.sum, b.sum), v_min(counting_lane(t), a.least, b.least)};
+}
+
+/* Takes one input row into each table. The tables end after `span` elements if careful. */
+TW_INLINE watch take_rows(tw_dtype dtype, way how, int vectors, bool first, const char *x,
+                          const int64_t *from, int64_t span, int32_t place,
+                          maximum tables[ROWS][2]) {
+    const v_lane t = v_lane_of(dtype), n = counting_lane(t);
+    const int64_t lanes = v_lanes(t);
+    const vec places = v_splat_bits(n, place);
+    watch seen[ROWS];
+#pragma GCC unroll 4
+    for (int r = 0; r < ROWS; r++)
+#pragma GCC unroll 2
+        for (int v = 0; v < vectors; v++) {
+            const int64_t count = how == CAREFUL ? tw_clamp(span - v * lanes, 0, lanes) : lanes;
+            const vec value = v_pin(v_read(dtype, x + from[r] + v * lanes * tw_size(dtype), count));
+            tables[r][v] =
+                first ? (maximum){value, places}
+                      : take(t, how != VALUES, how == CAREFUL, tables[r][v], value, places);
+            seen[r] = v ? both(t, seen[r], (watch){value, value}) : (watch){value, value};
+        }
+    const watch half = both(t, seen[0], seen[1]);
+    return ROWS == 2 ? half : both(t, half, both(t, seen[ROWS - 2], seen[ROWS - 1]));
+}
+
+TW_INLINE void prefetch_rows(tw_dtype dtype, int vectors, const char *x, const int32_t *offsets) {
+    const int64_t bytes = (int64_t)vectors * v_lanes(v_lane_of(dtype)) * tw_size(dtype);
+    for (int r = 0; r < ROWS; r++)
+        for (int64_t at = 0; at < bytes; at += TW_LINE)
+            prefetch(x, offsets[r] * tw_size(dtype) + at);
+}
+
+/* Reduces the rows under the windows to one table for each. */
 TW_INLINE watch reduce_down(tw_dtype dtype, way how, int vectors, const window *shape,
                             const char *x, const int32_t *offsets, int64_t ahead, int64_t span,
                             maximum tables[ROWS][2]) {
-    const v_lane t = v_lane_of(dtype), n = counting_lane(t);
-    const int64_t lanes = v_lanes(t), size = tw_size(dtype);
     int64_t from[ROWS];
-    for (int r = 0; r < ROWS; r++) {
-        from[r] = offsets[r] * size;
-        for (int v = 0; v < vectors; v++)
-            tables[r][v] = (maximum){v_splat(t, -INFINITY), v_zero()};
-    }
-    watch seen = {v_zero(), v_zero()};
+    for (int r = 0; r < ROWS; r++)
+        from[r] = offsets[r] * tw_size(dtype);
+    watch seen = take_rows(dtype, how, vectors, true, x, from, span, 0, tables);
     int32_t place = 0;
     for (int64_t left = shape->rows, in_slice = shape->height;;) {
-        watch row[ROWS];
-        for (int r = 0; r < ROWS; r++)
-            for (int v = 0; v < vectors; v++) {
-                const int64_t count = how == CAREFUL ? tw_clamp(span - v * lanes, 0, lanes) : lanes;
-                const vec value = v_read(dtype, x + from[r] + v * lanes * size, count);
-                tables[r][v] = take(t, how != VALUES, how == CAREFUL, tables[r][v], value,
-                                    v_splat_bits(n, place));
-                row[r] = v ? (watch){v_add(t, row[r].sum, value), v_min(n, row[r].least, value)}
-                           : (watch){value, value};
-            }
-        for (int apart = ROWS / 2; apart > 0; apart /= 2)
-            for (int r = 0; r < apart; r++)
-                row[r] = (watch){v_add(t, row[r].sum, row[r + apart].sum),
-                                 v_min(n, row[r].least, row[r + apart].least)};
-        seen = (watch){v_add(t, seen.sum, row[0].sum), v_min(n, seen.least, row[0].least)};
-        for (int r = 0; ahead && r < ROWS; r++)
-            for (int64_t at = 0; at < vectors * lanes * size; at += TW_LINE)
-                prefetch(x, offsets[ahead + r] * size + at);
+        if (ahead)
+            prefetch_rows(dtype, vectors, x, offsets + ahead);
         if (--left == 0)
             return seen;
         const bool turns = --in_slice == 0;
         in_slice = turns ? shape->height : in_slice;
         x += turns ? shape->across : shape->down;
         place += turns ? shape->places_across : shape->places_down;
+        seen = both(v_lane_of(dtype), seen,
+                    take_rows(dtype, how, vectors, false, x, from, span, place, tables));
     }
 }
 
@@ -119,13 +135,24 @@ TW_INLINE maximum pick(v_lane t, int vectors, const maximum *table, vec columns,
     return (maximum){it.value, v_add(n, it.place, v_splat_bits(n, column))};
 }
 
+TW_INLINE bool is_in_doubt(v_lane t, way how, watch seen, const maximum *best) {
+    const v_lane n = counting_lane(t);
+    if (how == VALUES && v_any(n, v_equal(n, seen.least, v_splat(t, -0.0)))) {
+#pragma GCC unroll 4
+        for (int r = 0; r < ROWS; r++)
+            if (v_any(t, v_equal(t, best[r].value, v_zero())))
+                return true;
+    }
+    return v_any(t, v_is_nan(t, seen.sum));
+}
+
 /* Pools one group in ROWS rows. False if it has to be done again, carefully. */
 TW_INLINE bool pool_group(tw_dtype dtype, way how, int vectors, const layout *self,
                           const window *shape, int64_t row, int64_t group) {
     const v_lane t = v_lane_of(dtype), n = counting_lane(t);
     const int64_t first = self->firsts[group], count = self->firsts[group + 1] - first;
     const int32_t *starts = self->starts[POOLING_W] + first;
-    maximum best[ROWS], tables[ROWS][2];
+    maximum best[ROWS] = {0}, tables[ROWS][2];
     watch seen;
     int64_t column = 0;
     do {
@@ -136,12 +163,16 @@ TW_INLINE bool pool_group(tw_dtype dtype, way how, int vectors, const layout *se
                            self->x + (starts[0] + column) * shape->stride * tw_size(dtype),
                            self->row_offsets + row, self->ahead, span, tables);
         vec columns = first_columns(t, starts, shape->stride);
+
+#pragma GCC unroll 4
         for (int r = 0; r < ROWS; r++) {
             const maximum it = pick(t, vectors, tables[r], columns, column);
             best[r] = column ? take_column(t, how, best[r], it) : it;
         }
         while (++column < end) {
             columns = v_add(n, columns, v_splat_bits(n, shape->stride));
+
+#pragma GCC unroll 4
             for (int r = 0; r < ROWS; r++)
                 best[r] =
                     take_column(t, how, best[r], pick(t, vectors, tables[r], columns, column));
@@ -149,18 +180,17 @@ TW_INLINE bool pool_group(tw_dtype dtype, way how, int vectors, const layout *se
     } while (how == CAREFUL && column < shape->width);
     const pooling_results to = self->job.results;
     const int64_t out = self->out + first, ahead = self->ahead;
-    vmask zero = v_first(t, 0);
+    if (how != CAREFUL && is_in_doubt(t, how, seen, best))
+        return false;
+    const vec lefts = load_starts(t, starts);
+    const bool indexed = how == INDICES || (how == CAREFUL && to.indices);
+#pragma GCC unroll 4
     for (int r = 0; r < ROWS; r++) {
-        const vec corner =
-            v_add(n, load_starts(t, starts), v_splat_bits(n, self->row_places[row + r]));
-        const bool indexed = how == INDICES || (how == CAREFUL && to.indices);
-        zero |= v_equal(t, best[r].value, v_zero());
+        const vec corner = v_add(n, lefts, v_splat_bits(n, self->row_places[row + r]));
         write_results(dtype, indexed, to, out + self->row_outputs[row + r],
                       (maximum){best[r].value, v_add(n, best[r].place, corner)}, count, ahead);
     }
-    if (how == VALUES && v_any(n, v_equal(n, seen.least, v_splat(t, -0.0))) && v_any(t, zero))
-        return false;
-    return how == CAREFUL || !v_any(t, v_is_nan(t, seen.sum));
+    return true;
 }
 
 static __attribute__((noinline)) void pool_carefully(const layout *self, int64_t row,
@@ -176,12 +206,11 @@ static __attribute__((noinline)) void pool_carefully(const layout *self, int64_t
 TW_INLINE void pool_rows_by(tw_dtype dtype, way how, int vectors, const layout *self) {
     const window shape = self->window;
     for (int64_t row = 0; row < self->rows; row += ROWS) {
-        int32_t last = 0;
+        bool quick = how != CAREFUL;
         for (int r = 0; r < ROWS; r++)
-            last = self->row_offsets[row + r] > last ? self->row_offsets[row + r] : last;
+            quick &= self->row_offsets[row + r] <= self->safe;
         for (int64_t group = 0; group < self->groups; group++)
-            if (how == CAREFUL || last > self->safe ||
-                !pool_group(dtype, how, vectors, self, &shape, row, group))
+            if (!quick || !pool_group(dtype, how, vectors, self, &shape, row, group))
                 pool_carefully(self, row, group);
     }
 }
@@ -224,6 +253,8 @@ TW_INLINE void lay_out_as(tw_dtype dtype, layout *self, const tw_range *box, int
     }
     const int64_t width = box[POOLING_W].end - box[POOLING_W].begin, stride = self->window.stride;
     const int64_t room = (self->halves ? 2 : 1) * (int64_t)v_lanes(t) - (self->chunk - 1) * stride;
+    if (self->one_group)
+        return;
     self->groups = 0;
     for (int64_t first = 0; first < width; self->firsts[++self->groups] = (int32_t)first) {
         const vec columns = first_columns(t, self->starts[POOLING_W] + first, stride);
@@ -274,7 +305,7 @@ static int64_t list_rows(layout *self, const tw_range *box, int64_t t) {
     return t;
 }
 
-static void prepare(layout *self, const pooling_job *job) {
+static void prepare(layout *self, const pooling_job *job, int64_t windows) {
     const pooling_problem *problem = job->problem;
     const pooling_axis *h = &problem->axes[POOLING_H], *w = &problem->axes[POOLING_W];
     const int64_t *strides = problem->x.strides, stride = strides[POOLING_W];
@@ -294,6 +325,9 @@ static void prepare(layout *self, const pooling_job *job) {
     self->halves = (w->input - 1) * stride >= lanes;
     self->ahead = tw_round_up(problem->ahead, ROWS);
     self->starts[POOLING_T][0] = self->firsts[0] = 0;
+    self->one_group = (w->input - 1) * stride < 2 * lanes && windows <= lanes;
+    self->groups = 1;
+    self->firsts[1] = (int32_t)windows;
 }
 
 static void pool(const pooling_job *job, const pooling_tile *tile) {
@@ -302,7 +336,7 @@ static void pool(const pooling_job *job, const pooling_tile *tile) {
     const pooling_view *x = &problem->x;
     const tw_range *box = tile->box;
     layout self;
-    prepare(&self, job);
+    prepare(&self, job, box[POOLING_W].end - box[POOLING_W].begin);
     const int64_t size = tw_size(problem->dtype);
     const int64_t reach = (axes[POOLING_T].window - 1) * x->strides[POOLING_T] +
                           (axes[POOLING_H].window - 1) * x->strides[POOLING_H] +

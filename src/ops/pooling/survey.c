@@ -93,7 +93,7 @@ tw_status tw_pooling_survey(const tw_run *run, pooling_drift *drifts, pooling_su
     const tw_tensor *indices = &run->inputs[POOLING_INDICES];
     const int64_t count = problem->images * problem->positions;
     const bool few = problem->positions <= LONGEST_F32_SUM * problem->channels;
-    const bool countable = tw_max(problem->positions, problem->elements) <= POOLING_LARGEST_IMAGE;
+    const bool countable = pooling_is_countable(problem);
     pass self = {problem,
                  TW_KERNELS(tw_pooling_survey_kernels, run->team.arch),
                  indices->data,

@@ -1,5 +1,8 @@
 /* The backward pass's first look at the indices. survey.c says what the drift proves. */
-#include "ops/pooling/indices.h"
+#include "ops/pooling/backward.h"
+#include "simd/across.h"
+#include "simd/convert.h"
+#include "simd/pin.h"
 
 typedef struct {
     vec low[POOLING_AXES], high[POOLING_AXES];
@@ -40,9 +43,11 @@ TW_INLINE void follow(tw_dtype dtype, int rank, const pooling_gauge *gauge, cons
                                (uint32_t)(pace * (uint64_t)begin >> 32));
     }
     for (int64_t at = begin; at + v_lanes(n) <= end; at += v_lanes(n)) {
-        const vec indices = load_indices(n, dtype, image, at, v_lanes(n));
-        seen->bits |=
-            dtype == TW_I32 ? indices : v_load(image + at * 8) | v_load(image + at * 8 + V_BYTES);
+        const char *from = image + at * tw_size(dtype);
+        const vec first = v_pin(v_load(from)),
+                  second = dtype == TW_I32 ? first : v_pin(v_load(from + V_BYTES));
+        const vec indices = dtype == TW_I32 ? first : v_unzip(n, first, second, false);
+        seen->bits |= first | second;
         seen->largest = v_max(n, seen->largest, indices);
         for (int axis = POOLING_AXES - rank; axis < POOLING_AXES; axis++) {
             const vec drift = v_sub(n, (vec)((vu32)indices * gauge->scale[axis]), expected[axis]);
@@ -76,13 +81,9 @@ TW_INLINE pooling_drift drift_body(tw_dtype dtype, int rank, const pooling_gradi
         .outside = v_any(n, ~v_equal(n, too_high, v_zero()) |
                                 ~v_less(n, seen.largest, v_splat_bits(n, problem->plane)))};
     for (int axis = POOLING_AXES - rank; axis < POOLING_AXES; axis++) {
-        for (int apart = 1; apart < v_lanes(n); apart *= 2) {
-            const vec partners = v_iota(n) ^ v_splat_bits(n, apart);
-            seen.low[axis] = v_min(n, seen.low[axis], v_permute(n, seen.low[axis], partners));
-            seen.high[axis] = v_max(n, seen.high[axis], v_permute(n, seen.high[axis], partners));
-        }
-        drift.low[axis] = ((vi32)seen.low[axis])[0];
-        drift.high[axis] = ((vi32)seen.high[axis])[0];
+
+        drift.low[axis] = ~((vi32)v_max_across(n, ~seen.low[axis]))[0];
+        drift.high[axis] = ((vi32)v_max_across(n, seen.high[axis]))[0];
     }
     return drift;
 }

@@ -48,6 +48,10 @@ static double cost(const tw_plan *plan) {
                 (double)(problem->elements * tw_max(tw_size(problem->dtype), 4)));
 }
 
+static int64_t power_of_two_from(int64_t count) {
+    return INT64_C(2) << tw_floor_log2(count - 1);
+}
+
 /* The most elements that are live at once, whatever the indices. */
 static int64_t most_live(const pooling_gradient *problem, int64_t step) {
     return tw_max(step / tw_max(problem->positions, 1), 1) * problem->elements + 2 * GRAIN;
@@ -68,13 +72,13 @@ static void tile(tw_plan *plan) {
     self->step = step >= (double)positions
                      ? (int64_t)step / positions * positions
                      : tw_min(tw_round_up((int64_t)fmax(step, 1), 2 * GRAIN), positions);
-    /* Rings for scattered indices take no more memory than the output, and so a few sweeps each. */
+    /* Rings for scattered indices take at most twice the output, and so a few sweeps each. */
     const int64_t share = total * tw_size(problem->dtype) / self->tasks;
-    self->ring_bytes = tw_round_up(
-        tw_min(most_live(problem, self->step) * 8, tw_max(share, plan->target.scratch_bytes)),
-        8 * GRAIN);
+    self->ring_bytes =
+        tw_min(power_of_two_from(most_live(problem, self->step)) * 8,
+               INT64_C(1) << tw_floor_log2(tw_max(2 * share, plan->target.scratch_bytes)));
     self->drifts = tw_plan_reserve(plan, plan->workers, sizeof(pooling_drift));
-    self->rings = tw_plan_reserve(plan, self->tasks, self->ring_bytes + 8 * GRAIN);
+    self->rings = tw_plan_reserve(plan, self->tasks, self->ring_bytes + TW_WORKER_GAP);
     self->bypass = tw_plan_bypasses_cache(plan);
     problem->prefetches = tw_pooling_prefetches(plan);
 }
@@ -101,7 +105,7 @@ static void retire(const pass *self, pooling_ring *ring, int64_t element) {
             self->kernels->finish(dtype, ring->wide, output_at(self, ring->first),
                                   ring->sums + ring->head * (ring->wide ? 8 : 4), some,
                                   self->tiling->bypass);
-            ring->head = ring->head + some == ring->capacity ? 0 : ring->head + some;
+            ring->head = (ring->head + some) & (ring->capacity - 1);
         }
         ring->first += some;
         ring->count -= some;
@@ -118,8 +122,7 @@ static void retire(const pass *self, pooling_ring *ring, int64_t element) {
 static void extend(pooling_ring *ring, int64_t element) {
     const int64_t size = ring->wide ? 8 : 4;
     while (ring->first + ring->count < element) {
-        const int64_t end = ring->head + ring->count;
-        const int64_t tail = end < ring->capacity ? end : end - ring->capacity;
+        const int64_t tail = (ring->head + ring->count) & (ring->capacity - 1);
         const int64_t some = tw_min(element - ring->first - ring->count, ring->capacity - tail);
         memset(ring->sums + tail * size, 0, (size_t)(some * size));
         ring->count += some;
@@ -182,7 +185,7 @@ static void sweep_range(void *argument, int64_t task, void *scratch) {
     const tiling *cut = self->tiling;
     const tw_range mine =
         tw_split(problem->images * problem->elements, cut->tasks, task, cut->granule);
-    char *sums = self->run->workspace + cut->rings + task * (cut->ring_bytes + 8 * GRAIN);
+    char *sums = self->run->workspace + cut->rings + task * (cut->ring_bytes + TW_WORKER_GAP);
     for (int64_t begin = mine.begin, end; begin < mine.end; begin = end) {
         end = begin + tw_min(self->band, mine.end - begin);
         if (problem->positions > 0)
@@ -208,7 +211,7 @@ static tw_status run(const tw_run *run) {
                  .wide = problem->dtype == TW_F64 || !survey.short_sums};
     const double reach = survey.lag.high - survey.lag.low + (double)cut->step * self.slope + 4;
     const int64_t live =
-        tw_round_up((int64_t)fmin(reach + 2 * GRAIN, (double)most_live(problem, cut->step)), GRAIN);
+        power_of_two_from((int64_t)fmin(reach + 2 * GRAIN, (double)most_live(problem, cut->step)));
     const int64_t size = self.wide ? 8 : 4, room = cut->ring_bytes / size;
     /* A ring pays for its copy if that can go past the cache, and the ring itself stays in it. */
     self.direct = size == tw_size(problem->dtype) &&

@@ -7,6 +7,7 @@
 
 #include "ops/pooling/forward.h"
 #include "simd/convert.h"
+#include "simd/pin.h"
 
 /* How far ahead of its stores a kernel prefetches the outputs, in elements. */
 enum { RESULTS_AHEAD = 1024 };
