@@ -27,12 +27,12 @@ def _draw(rng: random.Random, index: int) -> str:
     row = f"{heads}x{max(1, width // heads)}" if heads else str(width)
     edges = max(100, draw_bytes(rng) // (width * SIZES[dtype]))
     nodes = max(1, edges // log_uniform(rng, 2, 50))
-    weight = f"weight={dtype}:{edges}{f'x{heads}' * bool(heads)} " * (
-        heads > 0 or rng.random() < 0.5
-    )
+    weighted = heads > 0 or rng.random() < 0.5
+    weight = f"weight={dtype}:{edges}x{heads} " if heads else f"weight={dtype}:{edges} "
+    name = f"gather_reduce_backward grad={dtype}:{nodes}x{row}" if backward else "gather_reduce"
     return (
-        f"gather_reduce{f'_backward grad={dtype}:{nodes}x{row}' * backward} x={dtype}:{nodes}x{row} "
-        f"src=i64:{edges} ids=i64:{edges}:{rng.choice(ID_FILLS[:3])} {weight}"
+        f"{name} x={dtype}:{nodes}x{row} src=i64:{edges} "
+        f"ids=i64:{edges}:{rng.choice(ID_FILLS[:3])} {weight * weighted}"
         f"num_segments={nodes} reduce={rng.choice(('sum', 'sum', 'mean', 'max'))}"
     )
 
