@@ -93,7 +93,7 @@ TEST(the_smallest_target) {
         "segment_softmax data=bf16:40x3001 ids=i32:40 num_segments=5",
         "segment_prod_backward grad=f64:7x1100 data=f64:30x1100:special ids=i32:30",
         ("gather_reduce_backward grad=f32:5x3x701 x=f16:9x3x701 src=i32:40 ids=i32:40:-1..4 "
-        "weight=f32:40x3 reduce=max")};
+         "weight=f32:40x3 reduce=max")};
     tw_target target;
     assert_ok(tw_target_default(&target));
     target.scratch_bytes = TW_MIN_SCRATCH_BYTES;

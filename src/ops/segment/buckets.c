@@ -19,18 +19,16 @@ enum { ROWS_PER_SHARED_SLOT = 8 };
 /* No piece has more than this part of a worker's share of the rows. */
 enum { PIECES_PER_WORKER = 4 };
 
-#define SORT_NANOSECONDS_PER_ROW 1.5
+#define SORT_NANOSECONDS_PER_ROW 2.5
 
 static int bucket_shift(const tw_plan *plan, const segment_problem *problem,
                         const segment_layout *layout) {
-    const int64_t room = plan->target.scratch_bytes - layout->buffer_bytes - 8 * TW_LINE;
-    const int64_t fitting = tw_min(room / layout->slot_bytes - 1, 1 << SEGMENT_SLOT_BITS);
     const int64_t pitch = layout->format.pitch;
     int64_t wanted =
         tw_max(problem->segments * layout->blocks / FEWEST_BUCKETS, SMALLEST_TABLE_BYTES / pitch);
     if (layout->lazy || problem->prepared)
         wanted = tw_min(wanted, LONG_ROW_TABLE_BYTES / pitch);
-    return tw_floor_log2(tw_clamp(wanted, 1, fitting));
+    return tw_floor_log2(tw_clamp(wanted, 1, tw_segment_scratch_slots(plan, layout)));
 }
 
 static int64_t bucket_segments(const segment_problem *problem, int shift) {
@@ -138,22 +136,15 @@ static bool run(segment_job *job, const segment_stage *stage) {
 
 static double serial_cost(const tw_plan *plan, const segment_problem *problem,
                           const segment_layout *layout) {
-    const double bytes = (double)problem->rows * (double)(problem->width * tw_size(problem->dtype));
-    /* Picking out a row costs a line at least, and more the further away the data is. */
-    const double pick = bytes > (double)plan->target.cache_bytes / 2     ? 2.5
-                        : bytes > 2 * (double)plan->target.scratch_bytes ? 1.0
-                                                                         : 0.4;
-    const double staging = problem->transposed ? 2.5 * bytes / TW_LINE : 0;
-    return (double)problem->rows * ((problem->prepared ? 0 : SORT_NANOSECONDS_PER_ROW) + pick) +
-           staging + tw_segment_rows_cost(plan, problem, layout, 0) +
-           (layout->lazy ? 1 : 2) * tw_segment_pass_cost(problem, layout);
+    return (problem->prepared ? 0 : SORT_NANOSECONDS_PER_ROW * (double)problem->rows) +
+           tw_segment_bucket_work(plan, problem, layout);
 }
 
 static double cost(const tw_plan *plan, const segment_problem *problem,
                    const segment_layout *layout) {
     const double serial = serial_cost(plan, problem, layout);
     const int workers = tw_useful_workers(tw_segment_planned_workers(plan, problem), serial);
-    return (workers > 1 ? 1200 : 200) + serial / workers;
+    return (workers > 1 ? 1.5 * SEGMENT_STEP_NANOSECONDS : 200) + serial / workers;
 }
 
 static void tile(tw_plan *plan, const segment_problem *problem, segment_stage *stage) {

@@ -9,7 +9,7 @@
 #define SMALL_TABLE_BYTES (32 * TW_KIB)
 
 /* Merging a copy costs this many passes: it comes from another core's cache, and goes back. */
-enum { MERGE_PASSES = 6 };
+enum { MERGE_PASSES = 14 };
 
 /* Parts beyond the planned workers' are worth having, for balance and for larger machines, while
  * they add less than this share to the work. */
@@ -28,7 +28,8 @@ static double cost_with(const tw_plan *plan, const segment_problem *problem,
         tw_segment_rows_cost(plan, problem, layout, problem->segments) + pass * (double)parts;
     const double merge = pass * (double)(1 + MERGE_PASSES * (parts - 1));
     const int workers = tw_useful_workers(tw_segment_planned_workers(plan, problem), reduce);
-    return reduce / (double)tw_min(workers, parts * layout->blocks) +
+    const int64_t busy = tw_min(workers, parts * layout->blocks);
+    return (busy > 1 ? 1.5 * SEGMENT_STEP_NANOSECONDS : 0) + reduce / (double)busy +
            merge / tw_useful_workers(workers, merge);
 }
 
@@ -68,7 +69,7 @@ static double cost(const tw_plan *plan, const segment_problem *problem,
 
 static void tile(tw_plan *plan, const segment_problem *problem, segment_stage *stage) {
     const segment_layout *layout = &stage->layout;
-    segment_copying *self = &stage->copying;
+    segment_sharing *self = &stage->sharing;
     const double rows = tw_segment_rows_cost(plan, problem, layout, problem->segments);
     const double pass = tw_segment_pass_cost(problem, layout);
     const double part = 8 * pass + 100 * (double)layout->blocks;
@@ -82,6 +83,9 @@ static void tile(tw_plan *plan, const segment_problem *problem, segment_stage *s
     self->pieces = tw_plan_reserve(plan, self->parts, sizeof(segment_piece));
     self->tables = tw_plan_reserve(plan, self->parts * layout->blocks, table_bytes);
     stage->workers = tw_useful_workers(plan->target.workers, rows + 2 * pass);
+    /* One copy that fits a core's cache is written out by the core that filled it. */
+    if (self->parts * layout->blocks == 1 && table_bytes <= SMALL_TABLE_BYTES)
+        stage->workers = 1;
     self->tries_sorted = problem->segments * layout->format.pitch > SMALL_TABLE_BYTES;
     if (self->tries_sorted)
         tw_segment_tile_sorted(plan, problem, stage);
@@ -89,13 +93,13 @@ static void tile(tw_plan *plan, const segment_problem *problem, segment_stage *s
 
 static void describe(const segment_problem *problem, const segment_stage *stage, tw_text *text) {
     const int64_t tile_rows = stage->layout.tile_rows;
-    tw_text_add_split(text, "copies", problem->rows, stage->copying.parts, 1, "rows");
+    tw_text_add_split(text, "copies", problem->rows, stage->sharing.parts, 1, "rows");
     tw_text_add_tiles(text, "tiles of the first",
-                      tw_split(problem->rows, stage->copying.parts, 0, 1).end, tile_rows, "rows");
+                      tw_split(problem->rows, stage->sharing.parts, 0, 1).end, tile_rows, "rows");
 }
 
 static bool run(segment_job *job, const segment_stage *stage) {
-    const segment_copying *self = &stage->copying;
+    const segment_sharing *self = &stage->sharing;
     const segment_problem *problem = job->problem;
     if (self->tries_sorted && tw_segment_ids_sorted(job->team, job->operands->ids, problem->rows))
         return tw_segment_run_sorted(job, &stage->bucketing);

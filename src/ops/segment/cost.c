@@ -33,3 +33,20 @@ double tw_segment_pass_cost(const segment_problem *problem, const segment_layout
     return 0.4 * lines_per_slot(problem, layout) * (double)layout->blocks *
            (double)problem->segments;
 }
+
+double tw_segment_bucket_work(const tw_plan *plan, const segment_problem *problem,
+                              const segment_layout *layout) {
+    const double bytes = (double)problem->rows * (double)(problem->width * tw_size(problem->dtype));
+    /* Picking out a row costs a line at least, and more the further away the data is. */
+    const double pick = bytes > (double)plan->target.cache_bytes / 2     ? 2.5
+                        : bytes > 2 * (double)plan->target.scratch_bytes ? 1.0
+                                                                         : 0.4;
+    const double staging = layout->strided ? 2.5 * bytes / TW_LINE : 0;
+    return (double)problem->rows * pick + staging + tw_segment_rows_cost(plan, problem, layout, 0) +
+           (layout->lazy ? 1 : 2) * tw_segment_pass_cost(problem, layout);
+}
+
+int64_t tw_segment_scratch_slots(const tw_plan *plan, const segment_layout *layout) {
+    const int64_t room = plan->target.scratch_bytes - layout->buffer_bytes - 8 * TW_LINE;
+    return tw_min(room / layout->slot_bytes - 1, 1 << SEGMENT_SLOT_BITS);
+}

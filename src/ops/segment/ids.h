@@ -21,6 +21,9 @@ TW_INLINE int64_t segment_id_at(segment_ids ids, int64_t row) {
 typedef uint64_t segment_entry;
 enum { SEGMENT_SLOT_BITS = 20 };
 
+/* How many ids are compared at a time, when rows are picked out. */
+enum { SEGMENT_PICKED_ROWS = 64 };
+
 typedef struct {
     int64_t lowest, highest;
 } segment_bounds;
@@ -34,6 +37,12 @@ typedef struct {
 
     /* Gives each row its id's place in `segments`, or their count for an id outside them. */
     segment_bounds (*slots)(segment_ids ids, tw_range rows, tw_range segments, uint32_t *slots);
+
+    /* Lists the rows whose ids are in `segments`, with their slots. It moves rows->begin on, until
+     * the end or until there might be more than `most`, and raises *highest to each id it passes.
+     * `most` is at least SEGMENT_PICKED_ROWS. Returns how many it listed. */
+    int64_t (*pick)(segment_ids ids, tw_range *rows, tw_range segments, int64_t most,
+                    int64_t *picked, uint32_t *slots, int64_t *highest);
 
     /* Takes apart the entries of a bucket that starts at `first`. Returns their slots' bounds. */
     segment_bounds (*unpack)(const segment_entry *entries, int64_t count, int64_t first,

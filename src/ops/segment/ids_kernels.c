@@ -80,6 +80,43 @@ static segment_bounds slots_of(segment_ids ids, tw_range rows, tw_range segments
                         (uint32_t)range, slots);
 }
 
+TW_INLINE int64_t pick_body(v_lane t, const char *ids, tw_range *rows, tw_range segments,
+                            int64_t most, int64_t *restrict picked, uint32_t *restrict slots,
+                            int64_t *highest) {
+    const int64_t size = v_size(t), lanes = v_lanes(t), end = rows->end;
+    const vec low = v_splat_bits(t, segments.begin), high = v_splat_bits(t, segments.end);
+    vec top = ~v_zero();
+    int64_t count = 0, first = rows->begin;
+    for (; first < end && count + SEGMENT_PICKED_ROWS <= most; first += SEGMENT_PICKED_ROWS) {
+        uint64_t inside = 0;
+        for (int64_t i = 0; i < SEGMENT_PICKED_ROWS; i += lanes) {
+            const char *from = ids + (first + i) * size;
+            const int64_t left = tw_clamp(end - first - i, 0, lanes);
+            const vec id =
+                first + SEGMENT_PICKED_ROWS <= end
+                    ? v_load(from)
+                    : v_select(t, v_first(t, left), v_load_part(from, left * size), ~v_zero());
+            top = v_max(t, top, id);
+            inside |= (uint64_t)v_mask_bits(t, v_less_equal(t, low, id) & v_less(t, id, high)) << i;
+        }
+        for (; inside; inside &= inside - 1, count++) {
+            picked[count] = first + __builtin_ctzll(inside);
+            slots[count] = (uint32_t)(segment_id_at((segment_ids){ids, t == V_I64}, picked[count]) -
+                                      segments.begin);
+        }
+    }
+    rows->begin = tw_min(first, end);
+    for (int64_t i = 0; i < lanes; i++)
+        *highest = tw_max(*highest, t == V_I64 ? top[i] : ((vi32)top)[i]);
+    return count;
+}
+
+static int64_t pick(segment_ids ids, tw_range *rows, tw_range segments, int64_t most,
+                    int64_t *picked, uint32_t *slots, int64_t *highest) {
+    return ids.wide ? pick_body(V_I64, ids.data, rows, segments, most, picked, slots, highest)
+                    : pick_body(V_I32, ids.data, rows, segments, most, picked, slots, highest);
+}
+
 static segment_bounds unpack(const segment_entry *restrict entries, int64_t count, int64_t first,
                              int64_t *restrict rows, uint32_t *restrict slots) {
     uint32_t low = UINT32_MAX, high = 0;
@@ -136,5 +173,5 @@ static void distribute(segment_ids ids, tw_range rows, int64_t segments, int shi
         distribute_body(as_wide(ids, false), rows, segments, shift, next, entries);
 }
 
-const segment_id_kernels V_SYMBOL(tw_segment_id_kernels) = {bounds_of, ascending,  slots_of,
+const segment_id_kernels V_SYMBOL(tw_segment_id_kernels) = {bounds_of, ascending,  slots_of,  pick,
                                                             unpack,    count_rows, distribute};

@@ -45,6 +45,7 @@ typedef struct {
     int64_t size;      /* bytes in a slot's element */
     int64_t pitch;     /* bytes from one slot's values to the next's */
     int64_t span;      /* 0 for wide rows; `size` for rows of one element */
+    bool stepped;      /* wide rows have every second element in memory */
     bool crowded;      /* segments have so many rows that few of them set a new extreme */
 } segment_format;
 

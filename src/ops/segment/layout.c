@@ -72,8 +72,8 @@ static int64_t widest_block(const tw_plan *plan, const segment_problem *problem,
         problem->transposed ? TRANSPOSED_BLOCK_BYTES / tw_size(problem->dtype) * size
         : problem->computed
             ? layout->limits.bytes / tw_size(segment_compute_type(problem->dtype)) * size / 2
-        : problem->strided ? 4 * TW_KIB
-                           : BLOCK_BYTES;
+        : problem->strided && (!problem->stepped || problem->indices) ? 4 * TW_KIB
+                                                                      : BLOCK_BYTES;
     return tw_min(bytes / size, INT64_C(1) << tw_floor_log2(room / 3 / (size + extra_size)));
 }
 
@@ -95,7 +95,7 @@ segment_layout tw_segment_layout(const tw_plan *plan, const segment_problem *pro
 
     const int64_t bytes = layout.block_width * size;
     const bool is_long = bytes > SEGMENT_LONG_ROW_BYTES;
-    if (bytes <= tw_max(move->vector_bytes / 2, 16))
+    if (bytes <= tw_max(move->vector_bytes / 2, 16) && (width == 1 || !problem->scattered))
         format->span = width == 1 ? size : tw_max(8, INT64_C(2) << tw_floor_log2(bytes - 1));
     format->pitch = format->span ? format->span : tw_round_up(bytes, move->vector_bytes);
     if (!is_long && problem->rows < SPARSE_ROWS * problem->segments)
@@ -107,7 +107,9 @@ segment_layout tw_segment_layout(const tw_plan *plan, const segment_problem *pro
     layout.extra_pitch = format->pitch / size * extra_size;
     layout.slot_bytes = format->pitch + layout.extra_pitch + (layout.counted ? 4 : 0);
 
-    const bool packs = format->span || problem->strided;
+    format->stepped = problem->stepped && !problem->indices && !format->span;
+    layout.strided = problem->strided && !format->stepped;
+    const bool packs = format->span || layout.strided;
     layout.tile_rows = problem->computed ? tw_segment_formula_rows(layout.limits, problem->dtype,
                                                                    layout.block_width)
                        : packs           ? tw_clamp(move->tile_bytes / bytes, 1, move->tile_rows)

@@ -4,6 +4,7 @@
 
 #include "ops/segment/kernels.h"
 #include "simd/convert.h"
+#include "simd/even.h"
 #include "simd/pin.h"
 
 /* Narrow rows are taken from this many places of a tile in turn. Neighbours often share a slot, and
@@ -20,6 +21,7 @@ typedef struct {
     segment_op op;
     v_lane t;
     tw_dtype dtype; /* of wide rows, unless they become keys */
+    bool stepped;   /* they have every second element in memory */
 } segment_kind;
 
 typedef struct {
@@ -194,13 +196,31 @@ TW_INLINE bool narrow(segment_kind kind, bool crowded, const segment_format *for
     return narrow_rows(kind, V_BYTES > 32 ? 32 : 16, crowded, format, table, tile);
 }
 
+TW_INLINE int64_t element_size(segment_kind kind) {
+    return kind.op == SEGMENT_KEYS ? v_size(kind.t) : tw_size(kind.dtype);
+}
+
+/* Every second element. The gap after a row's last may not be there to read, and that vector is the
+ * one whose count is no constant. */
+TW_INLINE vec read_stepped(const char *from, int64_t count, int64_t size) {
+    const int64_t bytes = (2 * count - !__builtin_constant_p(count)) * size;
+    const vec low = v_load_some(from, tw_min(bytes, V_BYTES));
+    const vec high = v_load_some(from + tw_min(bytes, V_BYTES), tw_max(bytes - V_BYTES, 0));
+    return v_even_lanes(v_integer_lane(size), low, high);
+}
+
 /* `count` elements of a wide row, as the table holds them. */
 TW_INLINE vec read_wide(segment_kind kind, const vector_code *code, const char *row, int64_t column,
                         int64_t count) {
-    if (kind.op != SEGMENT_KEYS)
-        return v_read(kind.dtype, row + column * tw_size(kind.dtype), count);
-    const int64_t size = v_size(kind.t);
-    return to_keys(kind.t, code, v_load_some(row + column * size, count * size));
+    const int64_t size = element_size(kind);
+    if (kind.stepped) {
+        const vec stored = read_stepped(row + 2 * column * size, count, size);
+        return kind.op == SEGMENT_KEYS ? to_keys(kind.t, code, stored)
+                                       : v_decode(kind.dtype, stored);
+    }
+    return kind.op == SEGMENT_KEYS
+               ? to_keys(kind.t, code, v_load_some(row + column * size, count * size))
+               : v_read(kind.dtype, row + column * size, count);
 }
 
 /* What stays the same for all of a tile's wide rows. */
@@ -218,17 +238,16 @@ TW_INLINE int64_t rows_ahead(const segment_format *format, const segment_tile *t
                     SEGMENT_LOOKAHEAD - BATCH);
 }
 
-TW_INLINE int64_t element_size(segment_kind kind) {
-    return kind.op == SEGMENT_KEYS ? v_size(kind.t) : tw_size(kind.dtype);
-}
-
 TW_INLINE vec read_batch(segment_kind kind, int batch, const wide_shape *shape,
                          const char *const *rows, const char *const *later, int64_t column,
                          int64_t count) {
     vec given[BATCH];
 #pragma GCC unroll 4
     for (int i = 0; i < batch; i++) {
-        __builtin_prefetch(later[i] + column * element_size(kind));
+        const char *wanted = later[i] + (column << kind.stepped) * element_size(kind);
+        __builtin_prefetch(wanted);
+        if (kind.stepped)
+            __builtin_prefetch(wanted + V_BYTES);
         given[i] = read_wide(kind, &shape->code, rows[i], column, count);
     }
     return batch == 1 ? given[0]
@@ -285,7 +304,7 @@ TW_INLINE bool wide_tile(segment_kind kind, int vectors, const segment_format *f
                               v_first(kind.t, tail),
                               whole,
                               tail,
-                              tile->width * element_size(kind) - 1,
+                              (tile->width << kind.stepped) * element_size(kind) - 1,
                               rows_ahead(format, tile)};
     const uint32_t *slots = tile->slots;
     const char *const *places = tile->places;
@@ -309,6 +328,8 @@ TW_INLINE bool wide_tile(segment_kind kind, int vectors, const segment_format *f
 /* The portable kernels trade the unrolled forms for a shorter build. */
 TW_INLINE bool wide(segment_kind kind, const segment_format *format, const segment_table *table,
                     const segment_tile *tile) {
+    if (format->stepped)
+        return wide_tile((segment_kind){kind.op, kind.t, kind.dtype, true}, 0, format, table, tile);
     switch (table->lazy || !V_HAS_FMA ? 0 : tw_ceil_div(tile->width, v_lanes(kind.t))) {
     case 1: return wide_tile(kind, 1, format, table, tile);
     case 2: return wide_tile(kind, 2, format, table, tile);

@@ -1,4 +1,4 @@
-/* The schedule that both methods share. */
+/* The schedule that the methods share. */
 #include "ops/segment/stage.h"
 
 /* Tables are merged a chunk at a time, so that the result is in cache when it is written out. */
@@ -36,8 +36,11 @@ static void reduce_piece(void *argument, int64_t task, void *scratch) {
         segment_table table = tw_segment_table(layout, (char *)scratch + layout->buffer_bytes,
                                                area.segments.end - area.segments.begin);
         table.lazy = layout->lazy;
-        tw_segment_table_reduce(job, &table, area, piece->rows, scratch);
-        tw_segment_table_write(job, &table, area, scratch);
+        if (tw_segment_table_reduce(job, &table, area, piece->rows, scratch) >=
+            job->problem->segments)
+            self->bad_id = true;
+        else
+            tw_segment_table_write(job, &table, area, scratch);
     } else {
         tw_segment_table_write(job, NULL, area, scratch);
     }

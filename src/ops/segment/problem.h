@@ -25,6 +25,8 @@ typedef struct {
     bool computed;   /* the rows come from a formula, not straight from memory */
     bool transposed; /* a row's elements lie further apart than a column's */
     bool strided;    /* they are not next to each other */
+    bool stepped;    /* they are two apart */
+    bool scattered;  /* rows do not follow on from each other */
     bool prepared;   /* the ids come with their order */
     bool rounds;     /* how the call is cut into pieces shows in its result */
     bool indices;

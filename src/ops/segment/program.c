@@ -91,15 +91,17 @@ static double stage_cost(const tw_plan *plan, const segment_problem *problem,
     return method->cost(plan, problem, &layout);
 }
 
-/* A stage that only counts takes whichever method is cheaper, as all do if `main` is null. */
+/* A stage that only counts takes whichever method is cheapest, as all do if `main` is null. */
 static const segment_method *method_for(const tw_plan *plan, const segment_problem *problem,
                                         const segment_method *main) {
     if (main && problem->width == TW_PROBLEM(const segment_program, plan)->width)
         return main;
-    return stage_cost(plan, problem, &tw_segment_copies) <=
-                   stage_cost(plan, problem, &tw_segment_buckets)
-               ? &tw_segment_copies
-               : &tw_segment_buckets;
+    const segment_method *const others[] = {&tw_segment_copies, &tw_segment_owners},
+                                *best = &tw_segment_buckets;
+    for (int i = 0; i < TW_LENGTH(others); i++)
+        if (stage_cost(plan, problem, others[i]) < stage_cost(plan, problem, best))
+            best = others[i];
+    return best;
 }
 
 static bool expands(const tw_plan *plan) {
@@ -117,10 +119,12 @@ static double cost(const tw_plan *plan, const segment_method *main) {
 
 static void tile(tw_plan *plan, const segment_method *main) {
     segment_program *program = TW_PROBLEM(segment_program, plan);
-    if (program->stages[0].transposed && main == &tw_segment_buckets) {
+    if (main != &tw_segment_copies && program->stages[0].strided &&
+        tw_segment_layout(plan, &program->stages[0]).strided) {
         const segment_places at = segment_places_of(&plan->call);
         stage_matrix(plan, at.data, plan->call.inputs[at.ids].rank);
-        program->stages[0].transposed = program->stages[0].strided = false;
+        program->stages[0].transposed = program->stages[0].strided = program->stages[0].stepped =
+            false;
     }
     plan->workers =
         expands(plan) ? tw_useful_workers(plan->workers, tw_segment_expand_cost(program)) : 1;
@@ -182,6 +186,14 @@ static void copies_tile(tw_plan *plan) {
     tile(plan, &tw_segment_copies);
 }
 
+static double owners_cost(const tw_plan *plan) {
+    return cost(plan, &tw_segment_owners);
+}
+
+static void owners_tile(tw_plan *plan) {
+    tile(plan, &tw_segment_owners);
+}
+
 static double buckets_cost(const tw_plan *plan) {
     return cost(plan, &tw_segment_buckets);
 }
@@ -202,6 +214,10 @@ static const tw_strategy copies = {
     "copies",    "narrow rows, and outputs that are small beside the data",
     copies_cost, copies_tile,
     describe,    tw_segment_run};
+static const tw_strategy owners = {
+    "owners",    "outputs that a few workers' caches hold between them",
+    owners_cost, owners_tile,
+    describe,    tw_segment_run};
 static const tw_strategy buckets = {"buckets",    "wide rows, and outputs that outgrow the cache",
                                     buckets_cost, buckets_tile,
                                     describe,     tw_segment_run};
@@ -209,5 +225,5 @@ static const tw_strategy expand = {"expand",    "every shape: each row takes its
                                    expand_cost, expand_tile,
                                    describe,    tw_segment_run};
 
-const tw_strategy *const tw_segment_strategies[] = {&copies, &buckets, NULL};
+const tw_strategy *const tw_segment_strategies[] = {&copies, &owners, &buckets, NULL};
 const tw_strategy *const tw_segment_expand_strategies[] = {&expand, NULL};

@@ -10,6 +10,8 @@ void tw_segment_plan_reduce(tw_plan *plan, segment_program *program) {
     stage->strided = data->column_stride != 1;
     stage->transposed = stage->strided && program->rows > 1 && data->row_stride != 0 &&
                         tw_abs(data->row_stride) < tw_abs(data->column_stride);
+    stage->stepped = data->column_stride == 2 && !stage->transposed;
+    stage->scattered = !stage->strided && data->row_stride != program->width;
     if (segment_is_extreme(program->reduction)) {
         const tw_value *fill = &plan->call.attributes[SEGMENT_FILL];
         stage->has_fill = fill->kind != TW_NONE;

@@ -1,4 +1,4 @@
-/* A planned reduction, and the two methods that carry one out.
+/* A planned reduction, and the methods that carry one out.
  *
  * A method cuts the work into pieces, each some rows for a range of segments. A piece that has its
  * segments to itself goes from a table in scratch straight to the output. Pieces that share
@@ -21,11 +21,12 @@ typedef struct {
     int64_t counts, entries; /* workspace offsets, for the sort */
 } segment_bucketing;
 
+/* Equal parts of the rows, for copies, or of the segments, for owners. */
 typedef struct {
     int64_t parts;
     int64_t pieces, tables; /* workspace offsets */
     bool tries_sorted;      /* sorted ids then go by buckets */
-} segment_copying;
+} segment_sharing;
 
 typedef struct segment_method segment_method;
 
@@ -33,7 +34,7 @@ typedef struct {
     const segment_method *method;
     segment_layout layout;
     int workers;
-    segment_copying copying;
+    segment_sharing sharing;
     segment_bucketing bucketing;
 } segment_stage;
 
@@ -48,13 +49,13 @@ struct segment_method {
     bool (*run)(segment_job *job, const segment_stage *stage);
 };
 
-extern const segment_method tw_segment_copies, tw_segment_buckets;
+extern const segment_method tw_segment_copies, tw_segment_owners, tw_segment_buckets;
 
 /* buckets.c, for ids that are sorted already. */
 void tw_segment_tile_sorted(tw_plan *plan, const segment_problem *problem, segment_stage *stage);
 bool tw_segment_run_sorted(const segment_job *job, const segment_bucketing *bucketing);
 
-/* pieces.c. Unless all pieces are shared, the ids must have been checked. */
+/* pieces.c. The ids must have been checked, unless all pieces are shared or each sees them all. */
 typedef struct {
     const segment_piece *pieces;
     int64_t count;
@@ -70,6 +71,10 @@ TW_INLINE int64_t segment_table_stride(const segment_layout *layout, int64_t seg
 
 bool tw_segment_run_pieces(const segment_job *job, const segment_schedule *schedule);
 
+/* What a parallel step costs beyond its work. It is less between cores that share a cache, and
+ * more between those that do not. */
+#define SEGMENT_STEP_NANOSECONDS 1000.0
+
 /* cost.c. The workers that the pieces are cut for. Where their boundaries show in the result, that
  * follows from the machine and not from the target. */
 int tw_segment_planned_workers(const tw_plan *plan, const segment_problem *problem);
@@ -79,5 +84,12 @@ int tw_segment_planned_workers(const tw_plan *plan, const segment_problem *probl
 double tw_segment_rows_cost(const tw_plan *plan, const segment_problem *problem,
                             const segment_layout *layout, int64_t slots);
 double tw_segment_pass_cost(const segment_problem *problem, const segment_layout *layout);
+
+/* The whole of that for tables in scratch, with rows that are read out of order. */
+double tw_segment_bucket_work(const tw_plan *plan, const segment_problem *problem,
+                              const segment_layout *layout);
+
+/* The most segments that a table in scratch covers. */
+int64_t tw_segment_scratch_slots(const tw_plan *plan, const segment_layout *layout);
 
 #endif

@@ -8,9 +8,6 @@
 /* A table with more values than this is beyond the second-level cache, and is prefetched. */
 #define FAR_TABLE_BYTES TW_MIB
 
-/* How many rows ahead strided rows are prefetched. */
-enum { STRIDED_AHEAD = 8 };
-
 static const segment_reducer *reducer_of(const segment_job *job) {
     return job->layout->format.op == SEGMENT_KEYS
                ? &TW_KERNELS(tw_segment_extreme_kernels, job->team->arch)->reducer
@@ -26,23 +23,6 @@ static void clear(const segment_job *job, const segment_table *table, int64_t sl
     job->move->fill(table->values, layout->format.identity, slots * layout->format.pitch, false);
     if (job->problem->indices)
         job->move->fill(table->extras, UINT64_MAX, slots * layout->extra_pitch, false);
-}
-
-/* Packs rows whose elements are not next to each other. */
-static void pack_strided(const segment_job *job, const segment_buffers *buffers,
-                         const segment_window *window) {
-    const segment_operand *data = &job->operands->source.operands[0];
-    const tw_copy_kernels *copy = TW_KERNELS(tw_copy_kernels, job->team->arch);
-    const int64_t size = tw_size(data->dtype), width = window->width;
-    const int64_t reach = tw_abs(data->column_stride) * size * width;
-    const bool listed = window->rows || data->by.data;
-    for (int64_t i = 0; i < (listed ? window->count : 1); i++) {
-        if (listed && i + STRIDED_AHEAD < window->known && data->column_stride == 2)
-            segment_prefetch(buffers->places[i + STRIDED_AHEAD], tw_min(reach, TW_KIB));
-        copy->block((tw_block){buffers->packed + i * width * size, width, 1},
-                    (tw_block){(void *)buffers->places[i], data->row_stride, data->column_stride},
-                    listed ? 1 : window->count, width, size);
-    }
 }
 
 /* Finds a tile's rows. Returns them if they are packed, or else null, with their places listed. */
@@ -61,23 +41,26 @@ static const char *find_rows(const segment_job *job, const segment_buffers *buff
     const bool narrow = job->layout->format.span, listed = window->rows || data->by.data;
     if (!listed && !job->problem->transposed)
         tile->upcoming = base + (window->first + window->count) * stride;
-    if (!listed && narrow && !job->problem->strided && data->row_stride == window->width)
+    if (!listed && narrow && !job->layout->strided && data->row_stride == window->width)
         return base + window->first * stride;
 
-    const bool as_block = !listed && (job->problem->strided || window->width == 1);
-    const int64_t located = as_block ? 1 : window->known;
-    job->move->locate(buffers->places, base, stride, data->by, window->rows, window->first,
-                      located);
-    if (as_block || job->problem->strided) {
-        pack_strided(job, buffers, window);
-    } else if (narrow) {
-        job->move->gather(buffers->packed, buffers->places, window->count, window->width * size);
-    } else {
-        for (int64_t i = located; i < window->count + SEGMENT_LOOKAHEAD; i++)
-            buffers->places[i] = buffers->places[located - 1];
-        return NULL;
+    if (!listed && (job->layout->strided || window->width == 1)) {
+        TW_KERNELS(tw_copy_kernels, job->team->arch)
+            ->block((tw_block){buffers->packed, window->width, 1},
+                    (tw_block){(void *)(base + window->first * stride), data->row_stride,
+                               data->column_stride},
+                    window->count, window->width, size);
+        return buffers->packed;
     }
-    return buffers->packed;
+    job->move->locate(buffers->places, base, stride, data->by, window->rows, window->first,
+                      window->known);
+    if (narrow) {
+        job->move->gather(buffers->packed, buffers->places, window->count, window->width * size);
+        return buffers->packed;
+    }
+    for (int64_t i = window->known; i < window->count + SEGMENT_LOOKAHEAD; i++)
+        buffers->places[i] = buffers->places[window->known - 1];
+    return NULL;
 }
 
 /* Gives the kernel wide rows by their places, and narrow ones packed as the table holds them. */
@@ -116,22 +99,91 @@ static bool has_runs(const segment_job *job, const segment_tile *tile) {
             kernels->ascending((segment_ids){tile->slots, false}, (tw_range){0, tile->count}));
 }
 
-/* Sets the window's rows and their slots. */
-static segment_bounds place_rows(const segment_job *job, const segment_buffers *buffers,
-                                 segment_area area, segment_window *window) {
-    const segment_id_kernels *kernels = TW_KERNELS(tw_segment_id_kernels, job->team->arch);
-    if (job->entries) {
-        window->rows = buffers->rows;
-        kernels->unpack(job->entries + window->first + window->count, window->known - window->count,
-                        0, buffers->rows + window->count, buffers->slots);
-        return kernels->unpack(job->entries + window->first, window->count, area.segments.begin,
-                               buffers->rows, buffers->slots);
+/* A table on its way through its rows. */
+typedef struct {
+    const segment_job *job;
+    const segment_table *table;
+    segment_buffers buffers;
+    segment_window window;
+    segment_tile tile;
+    bool far, carried;
+} intake;
+
+/* Takes in the window's rows, whose slots are set. */
+static void take_tile(intake *self) {
+    const segment_job *job = self->job;
+    const segment_format *format = &job->layout->format;
+    segment_tile *tile = &self->tile;
+    tile->count = self->window.count;
+    for (int64_t i = 0; self->far && i < tile->count; i++)
+        segment_prefetch(self->table->values + tile->slots[i] * format->pitch, format->pitch);
+    fetch(job, &self->buffers, &self->window, tile);
+    tile->runs = !format->span && !job->problem->indices && has_runs(job, tile);
+    self->carried |= reducer_of(job)->accumulate(format, self->table, tile);
+}
+
+/* Each of these three takes in all the rows of a range, and returns the highest id that it saw. */
+static int64_t take_in_order(intake *self, const segment_id_kernels *kernels, tw_range segments,
+                             tw_range rows) {
+    const segment_job *job = self->job;
+    segment_window *window = &self->window;
+    int64_t highest = -1;
+    for (window->first = rows.begin; window->first < rows.end; window->first += window->count) {
+        window->count = tw_min(job->layout->tile_rows, rows.end - window->first);
+        window->known =
+            tw_min(window->count + SEGMENT_LOOKAHEAD, job->problem->rows - window->first);
+        for (int64_t i = 0; job->problem->indices && i < window->count; i++)
+            self->buffers.rows[i] = window->first + i;
+        const segment_bounds bounds = kernels->slots(
+            job->operands->ids, (tw_range){window->first, window->first + window->count}, segments,
+            self->buffers.slots);
+        highest = tw_max(highest, bounds.highest);
+        self->tile.slot_range = tw_clamp(bounds.highest, -1, TW_MAX_ELEMENTS) -
+                                tw_clamp(bounds.lowest, -1, TW_MAX_ELEMENTS);
+        take_tile(self);
     }
-    for (int64_t i = 0; job->problem->indices && i < window->count; i++)
-        buffers->rows[i] = window->first + i;
-    return kernels->slots(job->operands->ids,
-                          (tw_range){window->first, window->first + window->count}, area.segments,
-                          buffers->slots);
+    return highest;
+}
+
+static int64_t take_entries(intake *self, const segment_id_kernels *kernels, tw_range segments,
+                            tw_range entries) {
+    const segment_job *job = self->job;
+    const segment_buffers *buffers = &self->buffers;
+    segment_window *window = &self->window;
+    window->rows = buffers->rows;
+    for (int64_t at = entries.begin; at < entries.end; at += window->count) {
+        const int64_t count = window->count = tw_min(job->layout->tile_rows, entries.end - at);
+        window->known = tw_min(count + SEGMENT_LOOKAHEAD, job->problem->rows - at);
+        kernels->unpack(job->entries + at + count, window->known - count, 0, buffers->rows + count,
+                        buffers->slots);
+        const segment_bounds bounds = kernels->unpack(job->entries + at, count, segments.begin,
+                                                      buffers->rows, buffers->slots);
+        self->tile.slot_range = bounds.highest - bounds.lowest;
+        take_tile(self);
+    }
+    return -1;
+}
+
+static int64_t take_picked(intake *self, const segment_id_kernels *kernels, tw_range segments,
+                           tw_range rows) {
+    const segment_job *job = self->job;
+    const segment_buffers *buffers = &self->buffers;
+    segment_window *window = &self->window;
+    int64_t highest = -1;
+    self->tile.slot_range = segments.end - segments.begin - 1;
+    while (rows.begin < rows.end) {
+        const int64_t count =
+            kernels->pick(job->operands->ids, &rows, segments, job->layout->limits.rows,
+                          buffers->rows, buffers->slots, &highest);
+        for (int64_t at = 0; at < count; at += window->count) {
+            window->rows = self->tile.rows = buffers->rows + at;
+            self->tile.slots = buffers->slots + at;
+            window->count = tw_min(job->layout->tile_rows, count - at);
+            window->known = tw_min(window->count + SEGMENT_LOOKAHEAD, count - at);
+            take_tile(self);
+        }
+    }
+    return highest;
 }
 
 int64_t tw_segment_table_reduce(const segment_job *job, const segment_table *table,
@@ -140,35 +192,26 @@ int64_t tw_segment_table_reduce(const segment_job *job, const segment_table *tab
     const segment_format *format = &layout->format;
     const segment_buffers buffers = tw_segment_buffers(layout, scratch);
     const int64_t slots = area.segments.end - area.segments.begin;
-    const bool far =
-        slots * format->pitch > FAR_TABLE_BYTES && format->pitch < SEGMENT_SHORT_ROW_BYTES;
+    const int64_t width = segment_block_width(job, area.block);
     clear(job, table, slots + 1);
-    segment_window window = {.column = area.block * layout->block_width,
-                             .width = segment_block_width(job, area.block)};
-    segment_tile tile = {.width = window.width,
-                         .slots = buffers.slots,
-                         .rows = buffers.rows,
-                         .buffer = buffers.packed,
-                         .places = buffers.places};
-    int64_t highest = -1;
-    bool carried = false;
-    for (window.first = rows.begin; window.first < rows.end; window.first += window.count) {
-        tile.count = window.count = tw_min(layout->tile_rows, rows.end - window.first);
-        window.known = tw_min(window.count + SEGMENT_LOOKAHEAD, job->problem->rows - window.first);
-        const segment_bounds bounds = place_rows(job, &buffers, area, &window);
-        highest = job->entries ? -1 : tw_max(highest, bounds.highest);
-        tile.slot_range = tw_clamp(bounds.highest, -1, TW_MAX_ELEMENTS) -
-                          tw_clamp(bounds.lowest, -1, TW_MAX_ELEMENTS);
-
-        for (int64_t i = 0; far && i < window.count; i++)
-            segment_prefetch(table->values + buffers.slots[i] * format->pitch, format->pitch);
-        fetch(job, &buffers, &window, &tile);
-        tile.runs = !format->span && !job->problem->indices && has_runs(job, &tile);
-        carried |= reducer_of(job)->accumulate(format, table, &tile);
-    }
-    if (carried)
+    intake self = {job,
+                   table,
+                   buffers,
+                   {.column = area.block * layout->block_width, .width = width},
+                   {.width = width,
+                    .slots = buffers.slots,
+                    .rows = buffers.rows,
+                    .buffer = buffers.packed,
+                    .places = buffers.places},
+                   .far = slots * format->pitch > FAR_TABLE_BYTES &&
+                          format->pitch < SEGMENT_SHORT_ROW_BYTES};
+    const int64_t highest = (job->entries ? take_entries
+                             : job->picks ? take_picked
+                                          : take_in_order)(
+        &self, TW_KERNELS(tw_segment_id_kernels, job->team->arch), area.segments, rows);
+    if (self.carried)
         TW_KERNELS(tw_segment_arithmetic_kernels, job->team->arch)
-            ->settle(format, table, slots, window.width);
+            ->settle(format, table, slots, width);
     return highest;
 }
 

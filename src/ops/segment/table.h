@@ -15,6 +15,7 @@ typedef struct {
     int64_t extra_pitch;  /* bytes from one slot's indices or carries to the next's */
     int64_t slot_bytes;   /* a slot's values, extras and count together */
     int64_t buffer_bytes; /* the scratch that tiles take; a table may follow it */
+    bool strided; /* rows have gaps that need packing, which is done to rows in order only */
     bool counted;
     bool lazy; /* tables in scratch are not cleared, and their empty slots are never read */
     bool bypass;
@@ -43,6 +44,7 @@ typedef struct {
     const tw_team *team;
     char *workspace;
     const segment_entry *entries; /* null if a range of rows means the rows themselves */
+    bool picks; /* a table takes only the rows of its own segments out of such a range */
 } segment_job;
 
 /* The part of the output that a table covers. */
