@@ -23,7 +23,7 @@ double tw_segment_rows_cost(const tw_plan *plan, const segment_problem *problem,
     const double table_bytes = lines * TW_LINE * (double)slots;
     double each = 0.4 + (problem->computed ? 2.0 : 0.8) * lines;
     if (table_bytes > 2 * (double)plan->target.scratch_bytes)
-        each += 0.6 + 0.7 * lines;
+        each += 1.0 + 0.9 * lines;
     if (table_bytes > (double)plan->target.cache_bytes / 4)
         each += 2.0 + 2.5 * lines;
     return each * (double)problem->rows * (double)layout->blocks;

@@ -95,7 +95,7 @@ segment_layout tw_segment_layout(const tw_plan *plan, const segment_problem *pro
 
     const int64_t bytes = layout.block_width * size;
     const bool is_long = bytes > SEGMENT_LONG_ROW_BYTES;
-    if (bytes <= tw_max(move->vector_bytes / 2, 16) && (width == 1 || !problem->scattered))
+    if (bytes <= 16 || (bytes <= move->vector_bytes / 2 && !problem->scattered))
         format->span = width == 1 ? size : tw_max(8, INT64_C(2) << tw_floor_log2(bytes - 1));
     format->pitch = format->span ? format->span : tw_round_up(bytes, move->vector_bytes);
     if (!is_long && problem->rows < SPARSE_ROWS * problem->segments)

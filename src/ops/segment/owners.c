@@ -9,8 +9,8 @@
  * workers that costs no more than the sort would. */
 enum { MOST_WORKERS = 4 };
 
-#define SCAN_NANOSECONDS_PER_ID 0.2
-#define PICK_NANOSECONDS_PER_ROW 1.0
+#define SCAN_NANOSECONDS_PER_ID 0.15
+#define PICK_NANOSECONDS_PER_ROW 0.7
 
 /* Tables this small stay in the first-level cache while they are cleared and written out. */
 #define SMALL_TABLE_BYTES (32 * TW_KIB)
@@ -45,8 +45,8 @@ static double cost(const tw_plan *plan, const segment_problem *problem,
     const double serial = work(plan, problem, layout) + (double)owners * scan_cost(problem, layout);
     const int workers = tw_useful_workers(tw_segment_planned_workers(plan, problem), serial);
     /* Among few segments, one is likely to have much of the work. */
-    const double even = problem->segments < 64 ? 1.5 : 1;
-    return (workers > 1 ? SEGMENT_STEP_NANOSECONDS : 100) +
+    const double even = problem->segments < 64 ? 1.2 : 1;
+    return (workers > 1 ? 0.5 * SEGMENT_STEP_NANOSECONDS : 100) +
            even * serial / (double)tw_min(tw_min(workers, MOST_WORKERS), owners * layout->blocks);
 }
 
