@@ -115,13 +115,44 @@ TEST(workspace_is_bounded) {
         }
 }
 
+static void expect_pass(void *line, tw_arch arch, const char *strategy, const tw_verdict *verdict) {
+    if (!verdict->pass)
+        fail_msg("%s on %s by %s: %s", (char *)line, tw_arch_name(arch), strategy, verdict->reason);
+}
+
+/* A small cache makes outputs go past it, and small scratch cuts every tile down. */
+TEST(every_strategy_on_a_small_target) {
+    static const char *const lines[] = {
+        "softmax x=f32:41x1003",
+        "softmax x=bf16:3x30001 out=sliced",
+        "log_softmax x=f16:9001x7",
+        "softmax_backward grad=f64:33x301 y=f32:33x301 axis=0",
+        "add_rms_norm x=f16:41x1003 residual=f16:41x1003 weight=f32:1003",
+        "add_rms_norm x=f32:41x1003 residual=f32:41x1003 sum=sliced",
+        "add_rms_norm_backward grad=f64:9x2001:stepped x=f16:9x2001 residual=f32:9x2001 weight=bf16:2001",
+        "rms_norm_backward grad=bf16:41x1003 x=bf16:41x1003 weight=bf16:1003",
+        "cumsum x=f32:150001 reverse=true",
+        "cumsum x=f32:3x50001",
+        "cumsum x=i32:9001x5 axis=0",
+        "cumsum x=u8:301x701 axis=0 dtype=u8"};
+    tw_target target;
+    assert_ok(tw_target_default(&target));
+    target.scratch_bytes = target.cache_bytes = TW_MIN_SCRATCH_BYTES;
+    for (size_t i = 0; i < sizeof lines / sizeof *lines; i++) {
+        tw_case *loaded = load(lines[i]);
+        assert_ok(tw_check(tw_case_call(loaded),
+                           &(tw_check_options){.target = &target, .report = expect_pass, .argument = (void *)lines[i]}));
+        tw_case_destroy(loaded);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(softmax_along_either_axis),
                                        cmocka_unit_test(softmax_gradients),
                                        cmocka_unit_test(norms),
                                        cmocka_unit_test(norm_gradients),
                                        cmocka_unit_test(sums_take_their_type_from_the_output),
-                                       cmocka_unit_test(scans),
+                                       cmocka_unit_test(scans), cmocka_unit_test(every_strategy_on_a_small_target),
                                        cmocka_unit_test(workspace_is_bounded)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -53,10 +53,20 @@ static void pack(const rows_job *job, const passage *it) {
                          it->width, it->rows, tw_size(it->buffer_type));
 }
 
+static void stream_rows(const rows_job *job, const passage *it, tw_block from) {
+    const int64_t size = tw_size(it->dtype), rows = it->block.row_stride == it->width ? 1 : it->rows;
+    for (int64_t row = 0; row < rows; row++)
+        job->kernels->stream((char *)it->block.data + row * it->block.row_stride * size,
+                             (char *)from.data + row * it->width * size,
+                             (rows == 1 ? it->rows : 1) * it->width * size);
+}
+
 /* The same steps backwards. */
 static void unpack(const rows_job *job, const passage *it) {
     const bool converts = it->dtype != it->buffer_type && !turn_converts(job, it, true);
-    const bool scatters = it->block.column_stride != 1 || !(converts || it->turned);
+    const bool streams = job->problem->bypass && it->block.column_stride == 1 &&
+                         (it->block.row_stride == it->width || it->width * tw_size(it->dtype) >= ROWS_STREAM_BYTES);
+    const bool scatters = streams || it->block.column_stride != 1 || !(converts || it->turned);
     const tw_block last = scatters ? dense(it->spares[0], it->width) : it->block;
     tw_block from = dense(it->buffer, it->width);
     if (it->turned) {
@@ -72,8 +82,10 @@ static void unpack(const rows_job *job, const passage *it) {
         convert_rows(job, it, it->dtype, last, it->buffer_type, from);
         from = last;
     }
-    if (scatters)
-        job->copy->block(it->block, from, it->rows, it->width, tw_size(it->dtype));
+    if (streams)
+ stream_rows(job, it, from);
+ else if (scatters)
+ job->copy->block(it->block, from, it->rows, it->width, tw_size(it->dtype));
 }
 
 static tw_block block_over(char *data, const tw_axis *rows, const tw_axis *row, int operand) {
@@ -119,8 +131,6 @@ void tw_rows_start(rows_cursor *self, const rows_job *job, int64_t task, void *s
                                    .reverse = job->problem->reverse,
                                    .wide_weight = tiling->converts_weight ||
                                                   job->problem->types[ROWS_WEIGHT] == job->wide}};
-    for (int k = 0; k < ROWS_OPERANDS; k++)
-        self->tile.upcoming[k] = tiling->upcoming[k];
     if (tiling->keeps)
         self->tile.data[ROWS_KEPT] = self->scratch + tiling->buffers[ROWS_KEPT];
 }
@@ -150,7 +160,18 @@ static void find_weight(rows_cursor *self) {
     self->tile.weight = buffer;
 }
 
-void tw_rows_open_piece(rows_cursor *self, int64_t piece) {
+/* Kernels stream both outputs or neither, and align their stores by the first. */
+static bool kernels_stream(const rows_cursor *self) {
+    const rows_tile *tile = &self->tile;
+    const bool *packs = self->job->tiling->packs;
+    const uintptr_t apart =
+        ((uintptr_t)tile->data[ROWS_OUT] ^ (uintptr_t)tile->data[ROWS_SECOND_OUT]) |
+        (uintptr_t)(tile->pitch[ROWS_OUT] ^ tile->pitch[ROWS_SECOND_OUT]);
+    return self->job->problem->bypass && !packs[ROWS_OUT] && !packs[ROWS_SECOND_OUT] &&
+           (!tile->data[ROWS_SECOND_OUT] || apart % TW_LINE == 0);
+}
+
+void tw_rows_open_piece(rows_cursor *self, int64_t piece, bool to_map) {
     const rows_job *job = self->job;
     const rows_problem *problem = job->problem;
     const rows_tiling *tiling = job->tiling;
@@ -173,6 +194,7 @@ void tw_rows_open_piece(rows_cursor *self, int64_t piece) {
             self->origins[k] + self->fold + self->first * problem->axis.strides[k];
         tile->data[k] = self->places[k] = job->data[k] + offset * size;
         tile->pitch[k] = rows->strides[k] * size;
+ tile->upcoming[k] = tiling->upcoming[to_map][k];
         if (!tiling->packs[k])
             continue;
         tile->data[k] = self->scratch + tiling->buffers[k];
@@ -181,6 +203,7 @@ void tw_rows_open_piece(rows_cursor *self, int64_t piece) {
             move(self, k);
     }
     tile->pitch[ROWS_KEPT] = width * tw_size(job->wide);
+ tile->streams = kernels_stream(self);
     if (job->data[ROWS_WEIGHT])
         find_weight(self);
 }

@@ -34,7 +34,7 @@ void tw_rows_open_group(rows_cursor *self, int64_t group);
 
 /* Sets self->tile, but for its statistics, and packs the inputs. A reverse scan's pieces are
  * numbered from the end. */
-void tw_rows_open_piece(rows_cursor *self, int64_t piece);
+void tw_rows_open_piece(rows_cursor *self, int64_t piece, bool to_map);
 
 /* Unpacks the outputs of the tile. */
 void tw_rows_close_piece(const rows_cursor *self);

@@ -56,6 +56,7 @@ typedef struct {
     bool exclusive, reverse; /* a scan's */
     bool continued;          /* whether a scan needs ROWS_TOTAL, as `reduce` would leave it */
     bool wide_weight;        /* the weight has the wide type, as it always does with `across` */
+    bool streams; /* along lines: the outputs, aligned alike, are stored past the cache */
     int64_t lines, length;
     char *data[ROWS_OPERANDS + 1];     /* null where absent */
     int64_t pitch[ROWS_OPERANDS + 1];  /* bytes from row to row */
@@ -94,8 +95,11 @@ typedef struct {
     void (*convert)(tw_dtype to_type, char *to, tw_dtype from_type, const char *from,
                     int64_t count);
 
+    /* memcpy() past the cache, to end with a fence. */
+    void (*stream)(char *to, const char *from, int64_t bytes);
+
     /* Transposes `rows` by `width` elements, `pitch` elements apart, into a dense matrix of the
-     * wide type, and back. It is fast for any width, and needs a vector's lanes of rows. */
+     * wide type, and back. It is fast for any width, and needs a vector's lanes of rows. It prefetches the rows that follow. */
     void (*turn)(tw_dtype dtype, char *turned, const char *from, int64_t pitch, int64_t rows,
                  int64_t width);
     void (*turn_back)(tw_dtype dtype, const char *turned, char *to, int64_t pitch, int64_t rows,

@@ -25,16 +25,23 @@ TW_INLINE vec scaled_input(place at) {
     return v_mul(t, v_fma(t, residual, down, v_mul(t, x, down)), v_max(t, at.scale, one));
 }
 
+/* Bits low in an f32 weight's NaN could carry when a result is rounded to bf16. */
+TW_INLINE vec plain_nans(place at, vec a) {
+    if (at.dtype != TW_BF16)
+        return a;
+    return v_select(V_F32, v_equal(V_F32, a, a), a, v_splat(V_F32, __builtin_nan("")));
+}
+
 TW_INLINE vec weighted(place at, vec a) {
     const v_lane t = lane_for(at.dtype);
     const char *weight = at.tile->weight;
     if (!weight)
         return a;
     if (at.across)
-        return v_mul(t, a, read_one(t, weight, at.row));
+        return v_mul(t, a, plain_nans(at, read_one(t, weight, at.row)));
     if (tw_size(at.dtype) == 2 && !at.tile->wide_weight)
         return v_mul(t, a, v_read(at.dtype, weight + at.column * 2, at.count));
-    return v_mul(t, a, v_read(rows_wide(at.dtype), weight + at.column * v_size(t), at.count));
+    return v_mul(t, a, plain_nans(at, v_read(rows_wide(at.dtype), weight + at.column * v_size(t), at.count)));
 }
 
 /* The outputs may be the inputs, so every read comes before the first write. */

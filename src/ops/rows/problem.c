@@ -168,7 +168,8 @@ void tw_rows_canonicalize(tw_plan *plan) {
     problem->eps = norm ? call->attributes[ROWS_EPS].real : 0;
     problem->exclusive = kind == ROWS_SCAN && call->attributes[SCAN_EXCLUSIVE].integer;
     problem->reverse = kind == ROWS_SCAN && call->attributes[SCAN_REVERSE].integer;
-    problem->bundle = 1;
+    problem->bypass = kind != ROWS_SUM && tw_plan_bypasses_cache(plan);
+ problem->bundle = 1;
 
     /* An empty tensor is planned as one element, and is not run. */
     const unsigned along = tw_rows_axes(call), any = problem->count ? ~0U : 0;

@@ -16,8 +16,7 @@ TW_INLINE sums formula(place at, sums so_far) {
 /* Scans one vector on from `carry`, and returns its sum in every lane. */
 TW_INLINE vec scan_vector(place at, bool reverse, int64_t column, int64_t count, vec carry) {
     const v_lane t = lane_for(at.dtype);
-    at.column = column;
-    at.count = count;
+    at = moved_to(at, column, count);
     const vec scanned = v_scan(t, get(at, ROWS_X), reverse);
     put(at, ROWS_OUT,
         v_add(t, carry,

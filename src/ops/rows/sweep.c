@@ -85,7 +85,7 @@ static void use_node(rows_cursor *at, char *node) {
 static char *reduce_pieces(rows_cursor *at, tw_range pieces) {
     tree sums = statistics_tree(at);
     for (int64_t piece = pieces.begin; piece < pieces.end; piece++) {
-        tw_rows_open_piece(at, piece);
+        tw_rows_open_piece(at, piece, false);
         use_node(at, next_leaf(&sums));
         at->job->formulas->reduce(&at->tile);
         add_leaf(&sums);
@@ -115,7 +115,7 @@ static void settle(rows_cursor *at, char *totals) {
 static void map_pieces(rows_cursor *at, tw_range pieces) {
     for (int64_t piece = pieces.begin; at->job->formulas->map && piece < pieces.end; piece++) {
         if (at->job->tiling->pieces > 1)
-            tw_rows_open_piece(at, piece);
+            tw_rows_open_piece(at, piece, true);
         at->job->formulas->map(&at->tile);
         tw_rows_close_piece(at);
     }
@@ -134,7 +134,7 @@ static void find_carry(const rows_cursor *at, const tree *before, const char *st
 static void scan_pieces(rows_cursor *at, tw_range pieces, const char *start) {
     tree sums = statistics_tree(at);
     for (int64_t piece = pieces.begin; piece < pieces.end; piece++) {
-        tw_rows_open_piece(at, piece);
+        tw_rows_open_piece(at, piece, true);
         use_node(at, next_leaf(&sums));
         find_carry(at, &sums, start, at->tile.statistics[ROWS_OTHER]);
         at->tile.continued = piece + 1 < pieces.end;
@@ -280,6 +280,8 @@ static void take_share(void *argument, int64_t task, void *scratch) {
     tw_rows_start(&at, self->job, task, scratch);
     for (int64_t item = mine.begin; item < mine.end; item++)
         self->act(&at, item);
+ if (self->job->problem->bypass)
+ self->job->copy->fence();
 }
 
 /* Each task has a share of the workspace, so there are no more of them than workers. */

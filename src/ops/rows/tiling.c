@@ -11,6 +11,14 @@
 #define MOST_SCRATCH_BYTES (384 * TW_KIB)
 #define MOST_WEIGHT_BYTES (32 * TW_KIB)
 
+/* Between the memory of two workers, or each one's prefetchers take lines from the other. */
+#define GAP_BYTES (4 * TW_KIB)
+
+
+
+/* The largest group that is worth prefetching while the one before it is mapped. */
+#define PREFETCH_BYTES (2 * TW_MIB)
+
 /* Nanoseconds, measured with AVX-512: for a vector of elements in each operator; for the tails and
  * the sums across lanes of one line; to start a tile; to turn a vector; and to gather an element.
  */
@@ -45,9 +53,17 @@ static bool is_gathered(const rows_problem *problem, rows_shape shape, int opera
     return row->length > 1 && row->strides[operand] != 1;
 }
 
-static bool is_packed(const rows_problem *problem, rows_shape shape, int operand) {
+/* Whether the kernels' own stores could not go past the cache, as the outputs should. A scan's cannot be aligned, since its bits would then depend on the address. */
+static bool streams_from_scratch(const tw_plan *plan, rows_shape shape) {
+    const rows_problem *problem = rows_problem_of(plan);
+    return problem->bypass && (problem->kind == ROWS_SCAN || shape.across || shape.turned ||
+                               problem->axis.length * tw_size(problem->types[ROWS_OUT]) < ROWS_STREAM_BYTES);
+}
+
+static bool is_packed(const tw_plan *plan, rows_shape shape, int operand) {
+    const rows_problem *problem = rows_problem_of(plan);
     return in_tile(problem, operand) &&
-           (shape.turned || is_gathered(problem, shape, operand) ||
+           (shape.turned || (operand >= ROWS_OUT && streams_from_scratch(plan, shape)) || is_gathered(problem, shape, operand) ||
             problem->types[operand] != kernel_type(problem, shape, operand));
 }
 
@@ -55,8 +71,7 @@ static bool is_packed(const rows_problem *problem, rows_shape shape, int operand
 static int64_t spare_size(const rows_problem *problem, rows_shape shape) {
     bool needed = shape.turned;
     for (int k = 0; k < ROWS_OPERANDS; k++)
-        needed |= in_tile(problem, k) && is_gathered(problem, shape, k) &&
-                  problem->types[k] != kernel_type(problem, shape, k);
+        needed |= in_tile(problem, k) && (is_gathered(problem, shape, k) || problem->bypass) && problem->types[k] != kernel_type(problem, shape, k);
     return needed ? 8 : 0;
 }
 
@@ -72,9 +87,9 @@ int64_t tw_rows_room(const tw_plan *plan, rows_shape shape) {
     int64_t size = 2 * spare_size(problem, shape) +
                    wide * ((problem->kind == ROWS_SOFTMAX) + converts_weight(problem, shape));
     for (int k = 0; k < ROWS_OPERANDS; k++)
-        size += is_packed(problem, shape, k) ? tw_size(kernel_type(problem, shape, k)) : 0;
+        size += is_packed(plan, shape, k) ? tw_size(kernel_type(problem, shape, k)) : 0;
     /* Each buffer is rounded up to a cache line. */
-    const int64_t bytes = tw_min(plan->target.scratch_bytes, MOST_SCRATCH_BYTES) - TW_KIB;
+    const int64_t bytes = tw_min(plan->target.scratch_bytes, MOST_SCRATCH_BYTES) - GAP_BYTES - TW_KIB;
     return bytes / tw_max(size, 1);
 }
 
@@ -157,7 +172,7 @@ static void lay_out_scratch(tw_plan *plan, rows_tiling *self) {
     int64_t *used = &plan->scratch_bytes;
     /* A turned tile is worked on in place, in the first buffer. */
     for (int k = 0; k < ROWS_OPERANDS; k++) {
-        self->packs[k] = is_packed(problem, shape, k);
+        self->packs[k] = is_packed(plan, shape, k);
         if (self->packs[k] && !(shape.turned && k == ROWS_OUT))
             self->buffers[k] = take(used, count * tw_size(kernel_type(problem, shape, k)));
     }
@@ -168,18 +183,24 @@ static void lay_out_scratch(tw_plan *plan, rows_tiling *self) {
         self->spares[i] = take(used, count * spare_size(problem, shape));
     self->converts_weight = converts_weight(problem, shape);
     self->weight_buffer = take(used, self->converts_weight ? shape.length * wide : 0);
+    take(used, *used && plan->workers > 1 ? GAP_BYTES : 0);
 }
 
-/* The distance from a tile to the one that is mapped after it. */
+/* While a group is mapped from the cache, memory is free to bring the next one. */
 static void find_upcoming(const rows_problem *problem, rows_tiling *self) {
-    const bool by_piece = self->pieces > 1 && !problem->types[ROWS_WEIGHT_GRAD];
+    const int64_t group_bytes = problem->count / self->groups * tw_size(problem->dtype);
+    const bool cached = self->statistics.parts == 1 && group_bytes <= PREFETCH_BYTES &&
+                        problem->kind != ROWS_SCAN;
+    const bool maps_by_group = self->pieces == 1 || cached || problem->types[ROWS_WEIGHT_GRAD];
     for (int k = 0; k < ROWS_OPERANDS; k++) {
-        int64_t elements = self->outer.rank ? self->outer.axis[self->outer.rank - 1].strides[k] : 0;
-        if (by_piece)
-            elements = problem->axis.strides[k] * self->shape.length * (problem->reverse ? -1 : 1);
-        else if (self->blocks > 1)
-            elements = self->lines.strides[k] * self->shape.lines;
-        self->upcoming[k] = self->packs[k] ? 0 : elements * tw_size(problem->types[k]);
+        const int64_t size = self->packs[k] ? 0 : tw_size(problem->types[k]);
+        const int64_t piece =
+            problem->axis.strides[k] * self->shape.length * (problem->reverse ? -1 : 1);
+        int64_t group = self->lines.strides[k] * self->shape.lines;
+        if (self->blocks == 1)
+            group = self->outer.rank ? self->outer.axis[self->outer.rank - 1].strides[k] : 0;
+        self->upcoming[0][k] = size * (self->pieces == 1 ? group : piece);
+        self->upcoming[1][k] = size * (maps_by_group ? group : piece);
     }
 }
 
@@ -212,8 +233,6 @@ void tw_rows_tile(tw_plan *plan, rows_shape shape) {
     const rows_problem *problem = rows_problem_of(plan);
     rows_tiling *self = TW_TILING(rows_tiling, plan);
     count_tiles(problem, shape, self);
-    lay_out_scratch(plan, self);
-    find_upcoming(problem, self);
     const int64_t tiles = self->groups * self->pieces;
     const int64_t workers = plan->workers =
         (int)tw_min(tiles, tw_useful_workers(plan->workers, tile_cost(plan, self) * (double)tiles));
@@ -232,6 +251,9 @@ void tw_rows_tile(tw_plan *plan, rows_shape shape) {
         self->settled_bytes = ROWS_STATISTICS * bytes;
         self->settled = tw_plan_reserve(plan, self->groups, self->settled_bytes);
     }
+    take(&self->stack_bytes, workers > 1 ? GAP_BYTES : 0);
+    lay_out_scratch(plan, self);
+    find_upcoming(problem, self);
     self->stacks = tw_plan_reserve(plan, workers, self->stack_bytes);
 }
 

@@ -8,6 +8,9 @@
 
 #include "ops/rows/family.h"
 
+/* The shortest runs of output that are worth storing past the cache. */
+#define ROWS_STREAM_BYTES (TW_KIB / 2)
+
 typedef struct {
     bool across; /* the kernels' orientation */
     bool turned; /* whether memory has the other one, so that tiles are transposed */
@@ -32,8 +35,10 @@ typedef struct {
 
     bool packs[ROWS_OPERANDS]; /* whether an operand's tiles go through scratch */
     bool keeps, converts_weight;
+    
     int64_t buffers[ROWS_OPERANDS + 1], spares[2], weight_buffer, extra; /* scratch offsets */
-    int64_t upcoming[ROWS_OPERANDS];
+    /* Bytes to the tile that is worth prefetching, while one is reduced and while it is mapped. */
+    int64_t upcoming[2][ROWS_OPERANDS];
 
     rows_reduction statistics; /* of the pieces of a group */
     rows_reduction weights;    /* of the weight's gradient, over runs of `leaf_groups` groups */

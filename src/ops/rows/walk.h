@@ -29,6 +29,7 @@ typedef struct {
     int pass;
     tw_dtype dtype;
     bool across;
+    bool whole; /* `count` is all the lanes */
     const rows_tile *tile;
     int64_t row, column, count; /* `count` elements from there */
     vec total, other, scale;    /* the statistics of each lane's line */
@@ -46,21 +47,51 @@ TW_INLINE char *address(place at, int operand, tw_dtype dtype) {
     return at.tile->data[operand] + at.row * at.tile->pitch[operand] + at.column * tw_size(dtype);
 }
 
-TW_INLINE void prefetch(place at, int operand) {
-    const uintptr_t next = (uintptr_t)address(at, operand, at.dtype) + at.tile->upcoming[operand];
-    __builtin_prefetch((const void *)next, 0, 2); /* NOLINT(performance-no-int-to-ptr) */
-}
-
 TW_INLINE vec get(place at, int operand) {
     if (at.pass & PREFETCHES)
-        prefetch(at, operand);
+        prefetch(address(at, operand, at.dtype), at.tile->upcoming[operand]);
     const tw_dtype dtype = operand == ROWS_KEPT ? rows_wide(at.dtype) : at.dtype;
     return read_wide(dtype, address(at, operand, dtype), at.count);
 }
 
+/* Rounding to bf16 needs no care for a NaN here: it is the default one or came from a bf16 input,
+ * so the low half of its bits is zero. */
+TW_INLINE vec encoded(tw_dtype dtype, vec a) {
+    if (dtype != TW_BF16)
+        return v_encode(dtype, a);
+    return v_narrow(V_I32, (vec)(((vu32)a + 0x7fff + ((vu32)a >> 16 & 1)) >> 16));
+}
+
 TW_INLINE void put(place at, int operand, vec a) {
     const tw_dtype dtype = operand == ROWS_KEPT ? rows_wide(at.dtype) : rows_result(at.dtype);
-    v_write(dtype, address(at, operand, dtype), a, at.count);
+    const int64_t bytes = at.count * tw_size(dtype);
+    if (!at.whole)
+        v_store_part(address(at, operand, dtype), encoded(dtype, a), bytes);
+    else if (!at.across && operand != ROWS_KEPT && at.tile->streams)
+        v_stream_low(address(at, operand, dtype), encoded(dtype, a), (int)bytes);
+    else
+        v_store_low(address(at, operand, dtype), encoded(dtype, a), (int)bytes);
+}
+
+TW_INLINE place moved_to(place at, int64_t column, int64_t count) {
+    at.column = column;
+    at.count = count;
+    at.whole = __builtin_constant_p(count) && count == v_lanes(lane_for(at.dtype));
+    return at;
+}
+
+/* The elements of a streamed line that come before an aligned vector of its output. The cache line
+ * at its end is stored in the ordinary way, so the next tile's is fetched now, or it would hold up
+ * the stores behind it. */
+TW_INLINE int64_t head_of(place at) {
+    const rows_tile *tile = at.tile;
+    at.column = tile->length;
+    prefetch(address(at, ROWS_OUT, at.dtype), tile->upcoming[ROWS_OUT]);
+    if (tile->data[ROWS_SECOND_OUT])
+        prefetch(address(at, ROWS_SECOND_OUT, at.dtype), tile->upcoming[ROWS_SECOND_OUT]);
+    at.column = 0;
+    const int64_t gap = v_bytes_to_boundary(address(at, ROWS_OUT, at.dtype)) / tw_size(at.dtype);
+    return tw_min(gap % v_lanes(lane_for(at.dtype)), tile->length);
 }
 
 /* A maximum starts finite, so that a piece of only -inf has exponentials of 0, and not NaN. */
@@ -79,16 +110,15 @@ TW_INLINE sums combined(place at, sums a, sums b) {
 
 TW_INLINE sums step_along(place at, int64_t column, int64_t count, sums so_far) {
     const v_lane t = lane_for(at.dtype);
-    at.column = column;
-    at.count = count;
+    at = moved_to(at, column, count);
     const sums next = formula(at, so_far);
     if (at.pass & SETS_WEIGHT && at.tile->weight_grad) {
         char *p = at.tile->weight_grad + column * v_size(t);
         const tw_dtype wide = rows_wide(at.dtype);
         v_write(wide, p, v_add(t, v_read(wide, p, count), next.weight), count);
     }
-    if (__builtin_constant_p(count) && count == v_lanes(t))
-        return next;
+    if (at.whole)
+ return next;
     so_far.total = v_select(t, v_first(t, count), next.total, so_far.total);
     so_far.other = v_select(t, v_first(t, count), next.other, so_far.other);
     return so_far;
@@ -97,7 +127,9 @@ TW_INLINE sums step_along(place at, int64_t column, int64_t count, sums so_far) 
 TW_INLINE sums line_along(place at) {
     const int64_t lanes = v_lanes(lane_for(at.dtype)), length = at.tile->length;
     sums line = no_sums(at);
-    int64_t i = 0;
+    int64_t i = at.pass & REDUCES || !at.tile->streams ? 0 : head_of(at);
+    if (i > 0)
+        step_along(at, 0, i, line);
     while (at.pass & REDUCES && i + CHAINS * lanes <= length) {
         sums a = no_sums(at), b = a, c = a, d = a;
         for (const int64_t end = tw_min(length, i + lanes * CHAINS * CHAIN_TERMS);
@@ -139,7 +171,7 @@ TW_INLINE void strip_across(place at, int64_t first, int64_t steps, int64_t coun
     char *total = at.tile->statistics[ROWS_TOTAL] + at.column * v_size(t);
     char *other = at.tile->statistics[ROWS_OTHER] + at.column * v_size(t);
     sums strip = no_sums(at);
-    at.count = count;
+    at = moved_to(at, at.column, count);
     at.total = at.pass & SETS_TOTAL && first == 0 ? strip.total : v_read(wide, total, count);
     at.other = at.pass & SETS_OTHER && first == 0 ? strip.other : v_read(wide, other, count);
     at.scale = v_read(wide, at.tile->statistics[ROWS_SCALE] + at.column * v_size(t), count);
