@@ -12,10 +12,8 @@ TW_INLINE vec v_spread(v_lane t, vec a, int lane) {
 
 /* Moves each lane up by `distance`, or down if that is negative, and brings in zeros. */
 TW_INLINE vec v_shift_lanes(v_lane t, vec a, int distance) {
-    const vec moved =
-        v_permute(t, a, v_sub(v_integer_lane(v_size(t)), v_iota(t), v_splat_bits(t, distance)));
-    return distance >= 0 ? v_select(t, v_first(t, distance), v_zero(), moved)
-                         : v_select(t, v_first(t, v_lanes(t) + distance), moved, v_zero());
+    const vec from = v_sub(v_integer_lane(v_size(t)), v_iota(t), v_splat_bits(t, distance));
+    return v_permute2(t, a, v_zero(), from);
 }
 
 /* Lane i is a[i ^ distance]. */

@@ -120,6 +120,8 @@ static void move(const rows_cursor *self, int operand) {
 }
 
 void tw_rows_start(rows_cursor *self, const rows_job *job, int64_t task, void *scratch) {
+    static const float singles[] = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
+    static const double doubles[] = {1, 1, 1, 1, 1, 1, 1, 1};
     const rows_tiling *tiling = job->tiling;
     *self = (rows_cursor){.job = job,
                           .scratch = scratch,
@@ -129,8 +131,9 @@ void tw_rows_start(rows_cursor *self, const rows_job *job, int64_t task, void *s
                                    .across = tiling->shape.across,
                                    .exclusive = job->problem->exclusive,
                                    .reverse = job->problem->reverse,
-                                   .wide_weight = tiling->converts_weight ||
-                                                  job->problem->types[ROWS_WEIGHT] == job->wide}};
+                                   .wide_weight = tiling->converts_weight || tw_size(job->problem->types[ROWS_WEIGHT]) != 2,
+ .weight = job->wide == TW_F32 ? (const char *)singles : (const char *)doubles,
+ .weight_mask = job->data[ROWS_WEIGHT] ? -1 : 0}};
     if (tiling->keeps)
         self->tile.data[ROWS_KEPT] = self->scratch + tiling->buffers[ROWS_KEPT];
 }

@@ -62,7 +62,8 @@ typedef struct {
     int64_t pitch[ROWS_OPERANDS + 1];  /* bytes from row to row */
     int64_t upcoming[ROWS_OPERANDS];   /* bytes to the next tile, to prefetch */
     char *statistics[ROWS_STATISTICS]; /* `lines` of each */
-    const char *weight;                /* null, or `length` of them */
+    const char *weight;                /* `length` of them, */
+ int64_t weight_mask; /* at each place & this: -1, or 0 for one vector of ones */
     char *weight_grad;                 /* null, or `length` wide sums to add to */
 } rows_tile;
 

@@ -133,10 +133,11 @@ TW_INLINE void shuffle_block(v_lane t, int side, bool back, vec *block) {
     }
 }
 
-TW_INLINE void turn_block(turning it, vec index, int64_t row, int64_t column) {
+TW_INLINE void turn_block(turning it, vec index, int64_t row, int64_t column, bool whole) {
     const v_lane t = lane_for(it.dtype);
     const int64_t each = v_lanes(t) / it.side, width = tw_min(it.side, it.width - column);
-    const int64_t count = (each - 1) * it.pitch + width, step = each * it.pitch * tw_size(it.dtype);
+    const int64_t count = whole ? v_lanes(t) : (each - 1) * it.pitch + width;
+ const int64_t step = each * it.pitch * tw_size(it.dtype);
     char *plain = it.plain + (row * it.pitch + column) * tw_size(it.dtype);
     char *turned = it.turned + (column * it.rows + row) * v_size(t);
     vec block[V_BYTES / 4];
@@ -146,7 +147,7 @@ TW_INLINE void turn_block(turning it, vec index, int64_t row, int64_t column) {
             block[i] = i < width ? v_load(turned + i * it.rows * v_size(t)) : v_zero();
         else
             block[i] = read_wide(it.dtype, plain + i * step, count);
-        if (!it.back)
+        if (!it.back && (tw_size(it.dtype) > 2 || i % 2 == 0))
             prefetch(plain + i * step, it.rows * it.pitch * tw_size(it.dtype));
         if (!it.back && each > 1)
             block[i] = v_permute(t, block[i], index);
@@ -170,9 +171,16 @@ TW_INLINE void turn_sided(turning it, int side) {
     for (int row = 1; row < v_lanes(t) / side; row++)
         index = v_select(t, v_first(t, (int64_t)row * to), index,
                          v_add(v_integer_lane(v_size(t)), index, v_splat_bits(t, from - to)));
-    for (int64_t row = 0; row < it.rows; row += v_lanes(t))
+    /* Whole vectors are faster, and may run on into later rows: those are written afterwards. */
+    const int64_t last = (it.width - 1) / side * side;
+    const bool overruns = it.back ? it.pitch == it.width : it.pitch > 0;
+    int64_t row = 0;
+    for (; overruns && (it.rows - row - v_lanes(t)) * it.pitch >= v_lanes(t); row += v_lanes(t))
+        for (int64_t column = last; column >= 0; column -= side)
+            turn_block(it, index, row, column, true);
+    for (; row < it.rows; row += v_lanes(t))
         for (int64_t column = 0; column < it.width; column += side)
-            turn_block(it, index, tw_min(row, it.rows - v_lanes(t)), column);
+            turn_block(it, index, tw_min(row, it.rows - v_lanes(t)), column, false);
 }
 
 /* Rows share a vector if they are close enough; the gaps between them may be read, not written. */

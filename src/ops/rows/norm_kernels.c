@@ -10,47 +10,41 @@ enum {
     SQUARES = 0 | SETS_TOTAL,
     NORMALIZE = 1 | PREFETCHES,
     GRAD_SUMS = 2 | SETS_TOTAL | SETS_OTHER,
-    GRAD = 3 | SETS_WEIGHT | PREFETCHES
+    GRAD = 3 | SETS_WEIGHT | PREFETCHES,
+    ADDS = 4 /* with any of those: there is a residual */
 };
 
-/* The scaled h. A scale below 1 comes before the addition and one above 1 after it, so that neither
- * overflows. */
+/* The scaled h. Multiplying by 1 costs less than a branch. A scale below 1 comes before the
+ * addition and one above 1 after it, so that neither overflows. */
 TW_INLINE vec scaled_input(place at) {
     const v_lane t = lane_for(at.dtype);
-    const vec x = get(at, ROWS_X), one = v_splat(t, 1);
-    if (__builtin_expect(!at.tile->scaled, true))
-        return at.tile->data[ROWS_RESIDUAL] ? v_add(t, x, get(at, ROWS_RESIDUAL)) : x;
-    const vec down = v_min(t, at.scale, one);
-    const vec residual = at.tile->data[ROWS_RESIDUAL] ? get(at, ROWS_RESIDUAL) : v_splat(t, -0.0);
-    return v_mul(t, v_fma(t, residual, down, v_mul(t, x, down)), v_max(t, at.scale, one));
+    const vec x = get(at, ROWS_X), one = v_splat(t, 1), down = v_min(t, at.scale, one);
+    if (!(at.pass & ADDS))
+        return v_mul(t, x, at.scale);
+    return v_mul(t, v_fma(t, get(at, ROWS_RESIDUAL), down, v_mul(t, x, down)),
+                 v_max(t, at.scale, one));
 }
 
-/* Bits low in an f32 weight's NaN could carry when a result is rounded to bf16. */
-TW_INLINE vec plain_nans(place at, vec a) {
-    if (at.dtype != TW_BF16)
-        return a;
-    return v_select(V_F32, v_equal(V_F32, a, a), a, v_splat(V_F32, __builtin_nan("")));
-}
-
-TW_INLINE vec weighted(place at, vec a) {
+TW_INLINE vec weight(place at) {
     const v_lane t = lane_for(at.dtype);
-    const char *weight = at.tile->weight;
-    if (!weight)
-        return a;
-    if (at.across)
-        return v_mul(t, a, plain_nans(at, read_one(t, weight, at.row)));
-    if (tw_size(at.dtype) == 2 && !at.tile->wide_weight)
-        return v_mul(t, a, v_read(at.dtype, weight + at.column * 2, at.count));
-    return v_mul(t, a, plain_nans(at, v_read(rows_wide(at.dtype), weight + at.column * v_size(t), at.count)));
+    const char *weights = at.tile->weight;
+    const int64_t index = (at.across ? at.row : at.column) & at.tile->weight_mask;
+    if (tw_size(at.dtype) == 2 && !at.across && !at.tile->wide_weight)
+        return v_read(at.dtype, weights + index * 2, at.count);
+    const vec wide = at.across ? read_one(t, weights, index)
+                               : v_read(rows_wide(at.dtype), weights + index * v_size(t), at.count);
+    if (at.dtype != TW_BF16)
+        return wide;
+    /* The low bits of a NaN could carry when the result is rounded. */
+    return v_select(t, v_equal(t, wide, wide), wide, v_splat(t, __builtin_nan("")));
 }
 
 /* The outputs may be the inputs, so every read comes before the first write. */
 TW_INLINE void normalize(place at, vec h) {
     const v_lane t = lane_for(at.dtype);
-    const vec out = weighted(at, v_mul(t, h, at.total));
-    if (at.tile->data[ROWS_RESIDUAL])
-        put(at, ROWS_SECOND_OUT,
-            at.tile->scaled ? v_add(t, get(at, ROWS_X), get(at, ROWS_RESIDUAL)) : h);
+    const vec out = v_mul(t, v_mul(t, h, at.total), weight(at));
+    if (at.pass & ADDS)
+        put(at, ROWS_SECOND_OUT, v_add(t, get(at, ROWS_X), get(at, ROWS_RESIDUAL)));
     put(at, ROWS_OUT, out);
 }
 
@@ -58,30 +52,36 @@ TW_INLINE void normalize(place at, vec h) {
 TW_INLINE vec differentiate(place at, vec h) {
     const v_lane t = lane_for(at.dtype);
     const vec grad = get(at, ROWS_GRAD), u = v_mul(t, h, at.total);
-    vec out = v_mul(t, v_fma(t, u, at.other, weighted(at, grad)), at.total);
-    if (__builtin_expect(at.tile->scaled, false))
-        out = v_mul(t, out, at.scale);
-    if (at.tile->data[ROWS_RESIDUAL]) {
-        if (at.tile->data[ROWS_GRAD_SUM])
-            out = v_add(t, out, get(at, ROWS_GRAD_SUM));
+    const vec inner = v_fma(t, u, at.other, v_mul(t, grad, weight(at)));
+    vec out = v_mul(t, v_mul(t, inner, at.total), at.scale);
+    if (at.pass & ADDS && at.tile->data[ROWS_GRAD_SUM])
+        out = v_add(t, out, get(at, ROWS_GRAD_SUM));
+    if (at.pass & ADDS)
         put(at, ROWS_SECOND_OUT, out);
-    }
     put(at, ROWS_OUT, out);
     return v_mul(t, grad, u);
 }
 
 TW_INLINE sums formula(place at, sums so_far) {
     const v_lane t = lane_for(at.dtype);
+    const int pass = at.pass & ~ADDS;
     const vec h = scaled_input(at);
-    if (at.pass & SETS_TOTAL)
+    if (pass & SETS_TOTAL)
         so_far.total = v_fma(t, h, h, so_far.total);
-    if (at.pass == GRAD_SUMS)
-        so_far.other = v_fma(t, weighted(at, get(at, ROWS_GRAD)), h, so_far.other);
-    if (at.pass == NORMALIZE)
+    if (pass == GRAD_SUMS)
+        so_far.other = v_fma(t, v_mul(t, get(at, ROWS_GRAD), weight(at)), h, so_far.other);
+    if (pass == NORMALIZE)
         normalize(at, h);
-    if (at.pass == GRAD)
+    if (pass == GRAD)
         so_far.weight = differentiate(at, h);
     return so_far;
+}
+
+TW_INLINE void walk_either(int pass, const rows_tile *tile) {
+    if (tile->data[ROWS_RESIDUAL])
+        walk(pass | ADDS, tile);
+    else
+        walk(pass, tile);
 }
 
 /* Scaled down, 2^44 squares of the largest sum stay finite, and a mean at the limit stays normal.
@@ -151,19 +151,19 @@ static void merge_grad(tw_dtype wide, char *statistics, const char *later, int64
 }
 
 static void reduce(const rows_tile *tile) {
-    walk(SQUARES, tile);
+    walk_either(SQUARES, tile);
 }
 
 static void map(const rows_tile *tile) {
-    walk(NORMALIZE, tile);
+    walk_either(NORMALIZE, tile);
 }
 
 static void reduce_grad(const rows_tile *tile) {
-    walk(GRAD_SUMS, tile);
+    walk_either(GRAD_SUMS, tile);
 }
 
 static void map_grad(const rows_tile *tile) {
-    walk(GRAD, tile);
+    walk_either(GRAD, tile);
 }
 
 const rows_formulas V_SYMBOL(tw_rows_norm) = {reduce, V_SYMBOL(tw_rows_add), finish, map};

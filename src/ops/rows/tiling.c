@@ -23,9 +23,9 @@
  * the sums across lanes of one line; to start a tile; to turn a vector; and to gather an element.
  */
 static const double vector_ns[ROWS_KINDS] = {2.2, 2.2, 1.1, 2.4, 1.0, 2.2, 0.35, 0.8};
-static const double line_ns[ROWS_KINDS] = {9, 9, 4, 4, 4, 7, 2, 3};
+static const double line_ns[ROWS_KINDS] = {6, 6, 3, 3, 3, 5, 1.3, 2.5};
 #define TILE_NS 40.0
-#define TURN_NS 0.7
+#define TURN_NS 0.9
 #define GATHER_NS 0.4
 
 bool tw_rows_lines_are_closer(const rows_problem *problem) {

@@ -28,8 +28,8 @@ enum { STEPS = 8 };
 typedef struct {
     int pass;
     tw_dtype dtype;
-    bool across;
-    bool whole; /* `count` is all the lanes */
+    bool across, streams;
+ bool whole; /* `count` is all the lanes */
     const rows_tile *tile;
     int64_t row, column, count; /* `count` elements from there */
     vec total, other, scale;    /* the statistics of each lane's line */
@@ -67,7 +67,7 @@ TW_INLINE void put(place at, int operand, vec a) {
     const int64_t bytes = at.count * tw_size(dtype);
     if (!at.whole)
         v_store_part(address(at, operand, dtype), encoded(dtype, a), bytes);
-    else if (!at.across && operand != ROWS_KEPT && at.tile->streams)
+    else if (at.streams)
         v_stream_low(address(at, operand, dtype), encoded(dtype, a), (int)bytes);
     else
         v_store_low(address(at, operand, dtype), encoded(dtype, a), (int)bytes);
@@ -112,7 +112,7 @@ TW_INLINE sums step_along(place at, int64_t column, int64_t count, sums so_far) 
     const v_lane t = lane_for(at.dtype);
     at = moved_to(at, column, count);
     const sums next = formula(at, so_far);
-    if (at.pass & SETS_WEIGHT && at.tile->weight_grad) {
+    if (at.pass & SETS_WEIGHT && __builtin_expect(at.tile->weight_grad != NULL, true)) {
         char *p = at.tile->weight_grad + column * v_size(t);
         const tw_dtype wide = rows_wide(at.dtype);
         v_write(wide, p, v_add(t, v_read(wide, p, count), next.weight), count);
@@ -127,9 +127,15 @@ TW_INLINE sums step_along(place at, int64_t column, int64_t count, sums so_far) 
 TW_INLINE sums line_along(place at) {
     const int64_t lanes = v_lanes(lane_for(at.dtype)), length = at.tile->length;
     sums line = no_sums(at);
-    int64_t i = at.pass & REDUCES || !at.tile->streams ? 0 : head_of(at);
-    if (i > 0)
-        step_along(at, 0, i, line);
+    int64_t i = 0;
+    if (!(at.pass & REDUCES) && at.tile->streams) {
+        i = head_of(at);
+        if (i > 0)
+            step_along(at, 0, i, line);
+        for (at.streams = true; i + lanes <= length; i += lanes)
+            step_along(at, i, lanes, line);
+        at.streams = false;
+    }
     while (at.pass & REDUCES && i + CHAINS * lanes <= length) {
         sums a = no_sums(at), b = a, c = a, d = a;
         for (const int64_t end = tw_min(length, i + lanes * CHAINS * CHAIN_TERMS);
@@ -152,7 +158,7 @@ TW_INLINE void walk_along(place at) {
     for (at.row = 0; at.row < tile->lines; at.row++) {
         at.total = read_one(t, tile->statistics[ROWS_TOTAL], at.row);
         at.other = read_one(t, tile->statistics[ROWS_OTHER], at.row);
-        at.scale = read_one(t, tile->statistics[ROWS_SCALE], at.row);
+        at.scale = tile->scaled ? read_one(t, tile->statistics[ROWS_SCALE], at.row) : v_splat(t, 1);
         const sums line = line_along(at);
         if (at.pass & SETS_TOTAL)
             write_one(t, tile->statistics[ROWS_TOTAL], at.row, v_sum_across(t, line.total));
@@ -174,7 +180,9 @@ TW_INLINE void strip_across(place at, int64_t first, int64_t steps, int64_t coun
     at = moved_to(at, at.column, count);
     at.total = at.pass & SETS_TOTAL && first == 0 ? strip.total : v_read(wide, total, count);
     at.other = at.pass & SETS_OTHER && first == 0 ? strip.other : v_read(wide, other, count);
-    at.scale = v_read(wide, at.tile->statistics[ROWS_SCALE] + at.column * v_size(t), count);
+    at.scale = v_splat(t, 1);
+ if (at.tile->scaled)
+ at.scale = v_read(wide, at.tile->statistics[ROWS_SCALE] + at.column * v_size(t), count);
     for (int64_t i = 0; i < steps; i++) {
         at.row = first + i;
         strip = formula(at, strip);
