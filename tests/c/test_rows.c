@@ -129,7 +129,8 @@ TEST(every_strategy_on_a_small_target) {
         "softmax_backward grad=f64:33x301 y=f32:33x301 axis=0",
         "add_rms_norm x=f16:41x1003 residual=f16:41x1003 weight=f32:1003",
         "add_rms_norm x=f32:41x1003 residual=f32:41x1003 sum=sliced",
-        "add_rms_norm_backward grad=f64:9x2001:stepped x=f16:9x2001 residual=f32:9x2001 weight=bf16:2001",
+        "add_rms_norm_backward grad=f64:9x2001:stepped x=f16:9x2001 residual=f32:9x2001 "
+        "weight=bf16:2001",
         "rms_norm_backward grad=bf16:41x1003 x=bf16:41x1003 weight=bf16:1003",
         "cumsum x=f32:150001 reverse=true",
         "cumsum x=f32:3x50001",
@@ -140,8 +141,10 @@ TEST(every_strategy_on_a_small_target) {
     target.scratch_bytes = target.cache_bytes = TW_MIN_SCRATCH_BYTES;
     for (size_t i = 0; i < sizeof lines / sizeof *lines; i++) {
         tw_case *loaded = load(lines[i]);
-        assert_ok(tw_check(tw_case_call(loaded),
-                           &(tw_check_options){.target = &target, .report = expect_pass, .argument = (void *)lines[i]}));
+        assert_ok(
+            tw_check(tw_case_call(loaded), &(tw_check_options){.target = &target,
+                                                               .report = expect_pass,
+                                                               .argument = (void *)lines[i]}));
         tw_case_destroy(loaded);
     }
 }
@@ -152,7 +155,8 @@ int main(void) {
                                        cmocka_unit_test(norms),
                                        cmocka_unit_test(norm_gradients),
                                        cmocka_unit_test(sums_take_their_type_from_the_output),
-                                       cmocka_unit_test(scans), cmocka_unit_test(every_strategy_on_a_small_target),
+                                       cmocka_unit_test(scans),
+                                       cmocka_unit_test(every_strategy_on_a_small_target),
                                        cmocka_unit_test(workspace_is_bounded)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

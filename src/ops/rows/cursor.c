@@ -54,7 +54,8 @@ static void pack(const rows_job *job, const passage *it) {
 }
 
 static void stream_rows(const rows_job *job, const passage *it, tw_block from) {
-    const int64_t size = tw_size(it->dtype), rows = it->block.row_stride == it->width ? 1 : it->rows;
+    const int64_t size = tw_size(it->dtype),
+                  rows = it->block.row_stride == it->width ? 1 : it->rows;
     for (int64_t row = 0; row < rows; row++)
         job->kernels->stream((char *)it->block.data + row * it->block.row_stride * size,
                              (char *)from.data + row * it->width * size,
@@ -64,8 +65,9 @@ static void stream_rows(const rows_job *job, const passage *it, tw_block from) {
 /* The same steps backwards. */
 static void unpack(const rows_job *job, const passage *it) {
     const bool converts = it->dtype != it->buffer_type && !turn_converts(job, it, true);
-    const bool streams = job->problem->bypass && it->block.column_stride == 1 &&
-                         (it->block.row_stride == it->width || it->width * tw_size(it->dtype) >= ROWS_STREAM_BYTES);
+    const bool streams =
+        job->problem->bypass && it->block.column_stride == 1 &&
+        (it->block.row_stride == it->width || it->width * tw_size(it->dtype) >= ROWS_STREAM_BYTES);
     const bool scatters = streams || it->block.column_stride != 1 || !(converts || it->turned);
     const tw_block last = scatters ? dense(it->spares[0], it->width) : it->block;
     tw_block from = dense(it->buffer, it->width);
@@ -83,9 +85,9 @@ static void unpack(const rows_job *job, const passage *it) {
         from = last;
     }
     if (streams)
- stream_rows(job, it, from);
- else if (scatters)
- job->copy->block(it->block, from, it->rows, it->width, tw_size(it->dtype));
+        stream_rows(job, it, from);
+    else if (scatters)
+        job->copy->block(it->block, from, it->rows, it->width, tw_size(it->dtype));
 }
 
 static tw_block block_over(char *data, const tw_axis *rows, const tw_axis *row, int operand) {
@@ -123,17 +125,19 @@ void tw_rows_start(rows_cursor *self, const rows_job *job, int64_t task, void *s
     static const float singles[] = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
     static const double doubles[] = {1, 1, 1, 1, 1, 1, 1, 1};
     const rows_tiling *tiling = job->tiling;
-    *self = (rows_cursor){.job = job,
-                          .scratch = scratch,
-                          .stacks = job->workspace + tiling->stacks + task * tiling->stack_bytes,
-                          .converted = -1,
-                          .tile = {.dtype = tiling->dtype,
-                                   .across = tiling->shape.across,
-                                   .exclusive = job->problem->exclusive,
-                                   .reverse = job->problem->reverse,
-                                   .wide_weight = tiling->converts_weight || tw_size(job->problem->types[ROWS_WEIGHT]) != 2,
- .weight = job->wide == TW_F32 ? (const char *)singles : (const char *)doubles,
- .weight_mask = job->data[ROWS_WEIGHT] ? -1 : 0}};
+    *self = (rows_cursor){
+        .job = job,
+        .scratch = scratch,
+        .stacks = job->workspace + tiling->stacks + task * tiling->stack_bytes,
+        .converted = -1,
+        .tile = {.dtype = tiling->dtype,
+                 .across = tiling->shape.across,
+                 .exclusive = job->problem->exclusive,
+                 .reverse = job->problem->reverse,
+                 .wide_weight =
+                     tiling->converts_weight || tw_size(job->problem->types[ROWS_WEIGHT]) != 2,
+                 .weight = job->wide == TW_F32 ? (const char *)singles : (const char *)doubles,
+                 .weight_mask = job->data[ROWS_WEIGHT] ? -1 : 0}};
     if (tiling->keeps)
         self->tile.data[ROWS_KEPT] = self->scratch + tiling->buffers[ROWS_KEPT];
 }
@@ -197,7 +201,7 @@ void tw_rows_open_piece(rows_cursor *self, int64_t piece, bool to_map) {
             self->origins[k] + self->fold + self->first * problem->axis.strides[k];
         tile->data[k] = self->places[k] = job->data[k] + offset * size;
         tile->pitch[k] = rows->strides[k] * size;
- tile->upcoming[k] = tiling->upcoming[to_map][k];
+        tile->upcoming[k] = tiling->upcoming[to_map][k];
         if (!tiling->packs[k])
             continue;
         tile->data[k] = self->scratch + tiling->buffers[k];
@@ -206,7 +210,7 @@ void tw_rows_open_piece(rows_cursor *self, int64_t piece, bool to_map) {
             move(self, k);
     }
     tile->pitch[ROWS_KEPT] = width * tw_size(job->wide);
- tile->streams = kernels_stream(self);
+    tile->streams = kernels_stream(self);
     if (job->data[ROWS_WEIGHT])
         find_weight(self);
 }

@@ -27,7 +27,8 @@ TW_INLINE vec read_wide(tw_dtype dtype, const char *p, int64_t count) {
 
 /* The address need not be in any object. */
 TW_INLINE void prefetch(const char *p, int64_t bytes) {
-    __builtin_prefetch((const void *)((uintptr_t)p + bytes)); /* NOLINT(performance-no-int-to-ptr) */
+    __builtin_prefetch(
+        (const void *)((uintptr_t)p + bytes)); /* NOLINT(performance-no-int-to-ptr) */
 }
 
 /* Element `index` of an array of a wide type, in every lane. */

@@ -52,7 +52,7 @@ typedef struct {
     int64_t bundle;
 
     bool exclusive, reverse;
- bool bypass; /* whether the outputs are better stored past the cache */
+    bool bypass; /* whether the outputs are better stored past the cache */
     double eps;
 } rows_problem;
 

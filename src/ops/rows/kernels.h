@@ -63,7 +63,7 @@ typedef struct {
     int64_t upcoming[ROWS_OPERANDS];   /* bytes to the next tile, to prefetch */
     char *statistics[ROWS_STATISTICS]; /* `lines` of each */
     const char *weight;                /* `length` of them, */
- int64_t weight_mask; /* at each place & this: -1, or 0 for one vector of ones */
+    int64_t weight_mask;               /* at each place & this: -1, or 0 for one vector of ones */
     char *weight_grad;                 /* null, or `length` wide sums to add to */
 } rows_tile;
 
@@ -100,7 +100,8 @@ typedef struct {
     void (*stream)(char *to, const char *from, int64_t bytes);
 
     /* Transposes `rows` by `width` elements, `pitch` elements apart, into a dense matrix of the
-     * wide type, and back. It is fast for any width, and needs a vector's lanes of rows. It prefetches the rows that follow. */
+     * wide type, and back. It is fast for any width, and needs a vector's lanes of rows. It
+     * prefetches the rows that follow. */
     void (*turn)(tw_dtype dtype, char *turned, const char *from, int64_t pitch, int64_t rows,
                  int64_t width);
     void (*turn_back)(tw_dtype dtype, const char *turned, char *to, int64_t pitch, int64_t rows,

@@ -123,9 +123,8 @@ TW_INLINE void shuffle_block(v_lane t, int side, bool back, vec *block) {
 #pragma GCC unroll 16
         for (int i = 0; i < side; i++) {
             const int pair = 2 * i % side;
-            next[i] = back || side == v_lanes(t)
-                          ? v_zip(t, block[i / 2], block[i / 2 + side / 2], i % 2)
-                          : v_unzip(t, block[pair], block[pair + 1], 2 * i >= side);
+            next[i] = back ? v_zip(t, block[i / 2], block[i / 2 + side / 2], i % 2)
+                           : v_unzip(t, block[pair], block[pair + 1], 2 * i >= side);
         }
 #pragma GCC unroll 16
         for (int i = 0; i < side; i++)
@@ -137,7 +136,7 @@ TW_INLINE void turn_block(turning it, vec index, int64_t row, int64_t column, bo
     const v_lane t = lane_for(it.dtype);
     const int64_t each = v_lanes(t) / it.side, width = tw_min(it.side, it.width - column);
     const int64_t count = whole ? v_lanes(t) : (each - 1) * it.pitch + width;
- const int64_t step = each * it.pitch * tw_size(it.dtype);
+    const int64_t step = each * it.pitch * tw_size(it.dtype);
     char *plain = it.plain + (row * it.pitch + column) * tw_size(it.dtype);
     char *turned = it.turned + (column * it.rows + row) * v_size(t);
     vec block[V_BYTES / 4];
@@ -152,7 +151,10 @@ TW_INLINE void turn_block(turning it, vec index, int64_t row, int64_t column, bo
         if (!it.back && each > 1)
             block[i] = v_permute(t, block[i], index);
     }
-    shuffle_block(t, it.side, it.back, block);
+    if (each == 1)
+        v_transpose_blocks(t, block);
+    else
+        shuffle_block(t, it.side, it.back, block);
 #pragma GCC unroll 16
     for (int i = 0; i < it.side; i++)
         if (it.back)
@@ -233,6 +235,6 @@ const rows_kernels V_SYMBOL(tw_rows_kernels) = {
     .add = V_SYMBOL(tw_rows_add),
     .convert = convert,
     .stream = stream,
-.turn = turn,
+    .turn = turn,
     .turn_back = turn_back,
 };

@@ -169,7 +169,7 @@ void tw_rows_canonicalize(tw_plan *plan) {
     problem->exclusive = kind == ROWS_SCAN && call->attributes[SCAN_EXCLUSIVE].integer;
     problem->reverse = kind == ROWS_SCAN && call->attributes[SCAN_REVERSE].integer;
     problem->bypass = kind != ROWS_SUM && tw_plan_bypasses_cache(plan);
- problem->bundle = 1;
+    problem->bundle = 1;
 
     /* An empty tensor is planned as one element, and is not run. */
     const unsigned along = tw_rows_axes(call), any = problem->count ? ~0U : 0;

@@ -280,8 +280,8 @@ static void take_share(void *argument, int64_t task, void *scratch) {
     tw_rows_start(&at, self->job, task, scratch);
     for (int64_t item = mine.begin; item < mine.end; item++)
         self->act(&at, item);
- if (self->job->problem->bypass)
- self->job->copy->fence();
+    if (self->job->problem->bypass)
+        self->job->copy->fence();
 }
 
 /* Each task has a share of the workspace, so there are no more of them than workers. */

@@ -14,8 +14,6 @@
 /* Between the memory of two workers, or each one's prefetchers take lines from the other. */
 #define GAP_BYTES (4 * TW_KIB)
 
-
-
 /* The largest group that is worth prefetching while the one before it is mapped. */
 #define PREFETCH_BYTES (2 * TW_MIB)
 
@@ -53,17 +51,20 @@ static bool is_gathered(const rows_problem *problem, rows_shape shape, int opera
     return row->length > 1 && row->strides[operand] != 1;
 }
 
-/* Whether the kernels' own stores could not go past the cache, as the outputs should. A scan's cannot be aligned, since its bits would then depend on the address. */
+/* Whether the kernels' own stores could not go past the cache, as the outputs should. A scan's
+ * cannot be aligned, since its bits would then depend on the address. */
 static bool streams_from_scratch(const tw_plan *plan, rows_shape shape) {
     const rows_problem *problem = rows_problem_of(plan);
-    return problem->bypass && (problem->kind == ROWS_SCAN || shape.across || shape.turned ||
-                               problem->axis.length * tw_size(problem->types[ROWS_OUT]) < ROWS_STREAM_BYTES);
+    return problem->bypass &&
+           (problem->kind == ROWS_SCAN || shape.across || shape.turned ||
+            problem->axis.length * tw_size(problem->types[ROWS_OUT]) < ROWS_STREAM_BYTES);
 }
 
 static bool is_packed(const tw_plan *plan, rows_shape shape, int operand) {
     const rows_problem *problem = rows_problem_of(plan);
     return in_tile(problem, operand) &&
-           (shape.turned || (operand >= ROWS_OUT && streams_from_scratch(plan, shape)) || is_gathered(problem, shape, operand) ||
+           (shape.turned || (operand >= ROWS_OUT && streams_from_scratch(plan, shape)) ||
+            is_gathered(problem, shape, operand) ||
             problem->types[operand] != kernel_type(problem, shape, operand));
 }
 
@@ -71,7 +72,8 @@ static bool is_packed(const tw_plan *plan, rows_shape shape, int operand) {
 static int64_t spare_size(const rows_problem *problem, rows_shape shape) {
     bool needed = shape.turned;
     for (int k = 0; k < ROWS_OPERANDS; k++)
-        needed |= in_tile(problem, k) && (is_gathered(problem, shape, k) || problem->bypass) && problem->types[k] != kernel_type(problem, shape, k);
+        needed |= in_tile(problem, k) && (is_gathered(problem, shape, k) || problem->bypass) &&
+                  problem->types[k] != kernel_type(problem, shape, k);
     return needed ? 8 : 0;
 }
 
@@ -89,7 +91,8 @@ int64_t tw_rows_room(const tw_plan *plan, rows_shape shape) {
     for (int k = 0; k < ROWS_OPERANDS; k++)
         size += is_packed(plan, shape, k) ? tw_size(kernel_type(problem, shape, k)) : 0;
     /* Each buffer is rounded up to a cache line. */
-    const int64_t bytes = tw_min(plan->target.scratch_bytes, MOST_SCRATCH_BYTES) - GAP_BYTES - TW_KIB;
+    const int64_t bytes =
+        tw_min(plan->target.scratch_bytes, MOST_SCRATCH_BYTES) - GAP_BYTES - TW_KIB;
     return bytes / tw_max(size, 1);
 }
 
@@ -189,8 +192,8 @@ static void lay_out_scratch(tw_plan *plan, rows_tiling *self) {
 /* While a group is mapped from the cache, memory is free to bring the next one. */
 static void find_upcoming(const rows_problem *problem, rows_tiling *self) {
     const int64_t group_bytes = problem->count / self->groups * tw_size(problem->dtype);
-    const bool cached = self->statistics.parts == 1 && group_bytes <= PREFETCH_BYTES &&
-                        problem->kind != ROWS_SCAN;
+    const bool cached =
+        self->statistics.parts == 1 && group_bytes <= PREFETCH_BYTES && problem->kind != ROWS_SCAN;
     const bool maps_by_group = self->pieces == 1 || cached || problem->types[ROWS_WEIGHT_GRAD];
     for (int k = 0; k < ROWS_OPERANDS; k++) {
         const int64_t size = self->packs[k] ? 0 : tw_size(problem->types[k]);

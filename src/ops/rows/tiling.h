@@ -35,7 +35,7 @@ typedef struct {
 
     bool packs[ROWS_OPERANDS]; /* whether an operand's tiles go through scratch */
     bool keeps, converts_weight;
-    
+
     int64_t buffers[ROWS_OPERANDS + 1], spares[2], weight_buffer, extra; /* scratch offsets */
     /* Bytes to the tile that is worth prefetching, while one is reduced and while it is mapped. */
     int64_t upcoming[2][ROWS_OPERANDS];

@@ -29,7 +29,7 @@ typedef struct {
     int pass;
     tw_dtype dtype;
     bool across, streams;
- bool whole; /* `count` is all the lanes */
+    bool whole; /* `count` is all the lanes */
     const rows_tile *tile;
     int64_t row, column, count; /* `count` elements from there */
     vec total, other, scale;    /* the statistics of each lane's line */
@@ -118,7 +118,7 @@ TW_INLINE sums step_along(place at, int64_t column, int64_t count, sums so_far) 
         v_write(wide, p, v_add(t, v_read(wide, p, count), next.weight), count);
     }
     if (at.whole)
- return next;
+        return next;
     so_far.total = v_select(t, v_first(t, count), next.total, so_far.total);
     so_far.other = v_select(t, v_first(t, count), next.other, so_far.other);
     return so_far;
@@ -147,6 +147,7 @@ TW_INLINE sums line_along(place at) {
         }
         line = combined(at, line, combined(at, combined(at, a, b), combined(at, c, d)));
     }
+#pragma GCC unroll 1
     for (; i + lanes <= length; i += lanes)
         line = step_along(at, i, lanes, line);
     return i < length ? step_along(at, i, length - i, line) : line;
@@ -181,8 +182,9 @@ TW_INLINE void strip_across(place at, int64_t first, int64_t steps, int64_t coun
     at.total = at.pass & SETS_TOTAL && first == 0 ? strip.total : v_read(wide, total, count);
     at.other = at.pass & SETS_OTHER && first == 0 ? strip.other : v_read(wide, other, count);
     at.scale = v_splat(t, 1);
- if (at.tile->scaled)
- at.scale = v_read(wide, at.tile->statistics[ROWS_SCALE] + at.column * v_size(t), count);
+    if (at.tile->scaled)
+        at.scale = v_read(wide, at.tile->statistics[ROWS_SCALE] + at.column * v_size(t), count);
+#pragma GCC unroll 1
     for (int64_t i = 0; i < steps; i++) {
         at.row = first + i;
         strip = formula(at, strip);
@@ -209,7 +211,9 @@ TW_INLINE void walk_across(place at) {
             strip_across(at, first, steps, v_lanes(t), weights);
         if (at.column < tile->lines)
             strip_across(at, first, steps, tile->lines - at.column, weights);
-        for (int64_t i = 0; at.pass & SETS_WEIGHT && tile->weight_grad && i < steps; i++)
+        const int64_t weighed = at.pass & SETS_WEIGHT && tile->weight_grad ? steps : 0;
+#pragma GCC unroll 1
+        for (int64_t i = 0; i < weighed; i++)
             write_one(
                 t, tile->weight_grad, first + i,
                 v_add(t, read_one(t, tile->weight_grad, first + i), v_sum_across(t, weights[i])));

@@ -55,6 +55,16 @@ TW_INLINE void moves(v_lane t) {
     }
 }
 
+TW_INLINE void transposes(v_lane t) {
+    vec given[V_BYTES / 4], rows[V_BYTES / 4];
+    for (int i = 0; i < v_lanes(t); i++)
+        given[i] = rows[i] = random_integers(t);
+    v_transpose_blocks(t, rows);
+    for (int i = 0; i < v_lanes(t); i++)
+        for (int j = 0; j < v_lanes(t); j++)
+            expect(lane(t, rows[i], j) == lane(t, given[j], i), "transpose, at %d, %d", i, j);
+}
+
 static void run(void) {
     for (int round = 0; round < 20; round++) {
         trees(V_I32);
@@ -63,6 +73,8 @@ static void run(void) {
         trees(V_F64);
         moves(V_F32);
         moves(V_I64);
+        transposes(V_F32);
+        transposes(V_I64);
     }
 }
 
