@@ -5,30 +5,20 @@
 
 #include "simd/simd.h"
 
-/* v_permute2() for a constant index, which lets the compiler pick a cheaper instruction. */
-TW_INLINE vec v_shuffle(v_lane t, vec a, vec b, vec index) {
-#if __has_builtin(__builtin_shuffle)
-    return v_size(t) == 4 ? (vec)__builtin_shuffle((vf32)a, (vf32)b, (vi32)index)
-                          : (vec)__builtin_shuffle((vf64)a, (vf64)b, (vi64)index);
-#else
-    return v_permute2(t, a, b, index);
-#endif
-}
-
 /* Lane `lane` in every lane. */
 TW_INLINE vec v_spread(v_lane t, vec a, int lane) {
-    return v_shuffle(t, a, a, v_splat_bits(t, lane));
+    return v_permute(t, a, v_splat_bits(t, lane));
 }
 
 /* Moves each lane up by `distance`, or down if that is negative, and brings in zeros. */
 TW_INLINE vec v_shift_lanes(v_lane t, vec a, int distance) {
     const vec from = v_sub(v_integer_lane(v_size(t)), v_iota(t), v_splat_bits(t, distance));
-    return v_shuffle(t, a, v_zero(), from);
+    return v_permute2(t, a, v_zero(), from);
 }
 
 /* Lane i is a[i ^ distance]. */
 TW_INLINE vec v_butterfly(v_lane t, vec a, int distance) {
-    return v_shuffle(t, a, a, v_iota(t) ^ v_splat_bits(t, distance));
+    return v_permute(t, a, v_iota(t) ^ v_splat_bits(t, distance));
 }
 
 /* The sum of the lanes, in every lane. */
@@ -55,15 +45,27 @@ TW_INLINE vec v_scan(v_lane t, vec a, bool reverse) {
     return a;
 }
 
-/* The even units of `unit` lanes in a and then in b, or the odd ones, within each `span` lanes. */
+/* Where unzipping takes place `i` from: within its `span`, the even unit of `unit` places. */
+TW_INLINE int v_unzipped(int i, int unit, int span) {
+    return (i & (~(span - 1) | (unit - 1))) | (i & (span / 2 - 1) & ~(unit - 1)) * 2;
+}
+
+/* The even units of `unit` lanes in a and then in b, or the odd ones, within each `span` lanes.
+ * GCC picks the cheapest instruction for a shuffle whose index it can see. */
 TW_INLINE vec v_unzip_units(v_lane t, vec a, vec b, bool odd, int unit, int span) {
-    const v_lane bits = v_integer_lane(v_size(t));
-    const vec i = v_iota(t), half = v_splat_bits(t, span / 2);
-    const vec kept = i & v_splat_bits(t, ~(span - 1) | (unit - 1));
-    const vec pair = i & v_splat_bits(t, (span / 2 - 1) & ~(unit - 1));
-    const vec source = v_mul(bits, i & half, v_splat_bits(t, 2 * v_lanes(t) / span));
-    return v_shuffle(t, a, b,
-                     kept | v_add(bits, pair, pair) | source | v_splat_bits(t, odd ? unit : 0));
+    vi32 narrow = {0};
+    vi64 wide = {0};
+#pragma GCC unroll 16
+    for (int i = 0; i < v_lanes(t); i++) {
+        narrow[i] = v_unzipped(i, unit, span) + (odd ? unit : 0) + (i & span / 2 ? v_lanes(t) : 0);
+        wide[i % (V_BYTES / 8)] = narrow[i];
+    }
+#if __has_builtin(__builtin_shuffle)
+    return v_size(t) == 4 ? (vec)__builtin_shuffle((vf32)a, (vf32)b, narrow)
+                          : (vec)__builtin_shuffle((vf64)a, (vf64)b, wide);
+#else
+    return v_permute2(t, a, b, v_size(t) == 4 ? (vec)narrow : (vec)wide);
+#endif
 }
 
 /* The even lanes of a and then of b, or the odd ones: the reverse of v_zip(). */
@@ -80,8 +82,7 @@ TW_INLINE void v_transpose_blocks(v_lane t, vec *rows) {
         vec next[V_BYTES / 4];
 #pragma GCC unroll 16
         for (int i = 0; i < lanes; i++) {
-            const int even =
-                (i & (~(span - 1) | (unit - 1))) | (i & (span / 2 - 1) & ~(unit - 1)) * 2;
+            const int even = v_unzipped(i, unit, span);
             next[i] = v_unzip_units(t, rows[even], rows[even + unit], i & span / 2, unit, span);
         }
 #pragma GCC unroll 16

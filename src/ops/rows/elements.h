@@ -13,6 +13,12 @@ extern const rows_formulas V_SYMBOL(tw_rows_softmax), V_SYMBOL(tw_rows_log_softm
 
 void V_SYMBOL(tw_rows_add)(tw_dtype wide, char *to, const char *from, int64_t count);
 
+/* Without a fused multiply-add there is no instruction for f16 either, and converting in every pass
+ * would gain nothing on converting each tile. */
+TW_INLINE bool reads(tw_dtype dtype) {
+    return V_HAS_FMA || tw_size(dtype) != 2;
+}
+
 TW_INLINE v_lane lane_for(tw_dtype dtype) {
     return v_lane_of(rows_wide(dtype));
 }

@@ -164,6 +164,8 @@ void tw_rows_canonicalize(tw_plan *plan) {
     for (int role = 0; role < ROWS_ROLES; role++)
         problem->types[role] = rows_tensor(call, role)->dtype;
     problem->dtype = working_type(problem, call);
+ if (tw_size(problem->dtype) == 2 && !TW_KERNELS(tw_rows_kernels, plan->target.arch)->reads_16_bits)
+ problem->dtype = TW_F32;
     problem->count = tw_tensor_count(rows_tensor(call, ROWS_X));
     problem->eps = norm ? call->attributes[ROWS_EPS].real : 0;
     problem->exclusive = kind == ROWS_SCAN && call->attributes[SCAN_EXCLUSIVE].integer;

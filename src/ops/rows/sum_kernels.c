@@ -47,8 +47,10 @@ TW_INLINE void scan_along(place at, bool reverse) {
 
 TW_INLINE void pass_as(int pass, tw_dtype dtype, const rows_tile *tile) {
     const place at = {.pass = pass, .dtype = dtype, .across = true, .tile = tile};
-    if (pass == SUM)
-        walk_as(SUM, dtype, tile);
+    if (!reads(dtype))
+ return;
+ if (pass == SUM)
+ walk_as(SUM, dtype, tile);
     else if (tile->across)
         walk_across(at);
     else if (tile->reverse)

@@ -23,7 +23,7 @@
 static const double vector_ns[ROWS_KINDS] = {2.2, 2.2, 1.1, 2.4, 1.0, 2.2, 0.35, 0.8};
 static const double line_ns[ROWS_KINDS] = {6, 6, 3, 3, 3, 5, 1.3, 2.5};
 #define TILE_NS 40.0
-#define TURN_NS 0.9
+#define TURN_NS 1.0
 #define GATHER_NS 0.4
 
 bool tw_rows_lines_are_closer(const rows_problem *problem) {

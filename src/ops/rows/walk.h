@@ -221,6 +221,8 @@ TW_INLINE void walk_across(place at) {
 }
 
 TW_INLINE void walk_as(int pass, tw_dtype dtype, const rows_tile *tile) {
+    if (!reads(dtype))
+        return;
     if (tile->across)
         walk_across((place){.pass = pass, .dtype = dtype, .across = true, .tile = tile});
     else
