@@ -1,4 +1,4 @@
-"""Softmax, RMSNorm, sums and scans. A new result has its axes in the order of the input's memory."""
+"""Softmax, RMSNorm, sums and scans. A new result keeps the order of the input's memory."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -129,8 +129,7 @@ TEST(every_strategy_on_a_small_target) {
         "softmax_backward grad=f64:33x301 y=f32:33x301 axis=0",
         "add_rms_norm x=f16:41x1003 residual=f16:41x1003 weight=f32:1003",
         "add_rms_norm x=f32:41x1003 residual=f32:41x1003 sum=sliced",
-        "add_rms_norm_backward grad=f64:9x2001:stepped x=f16:9x2001 residual=f32:9x2001 "
-        "weight=bf16:2001",
+        "add_rms_norm_backward grad=f64:9x2001:stepped x=f16:9x2001 residual=f32:9x2001",
         "rms_norm_backward grad=bf16:41x1003 x=bf16:41x1003 weight=bf16:1003",
         "cumsum x=f32:150001 reverse=true",
         "cumsum x=f32:3x50001",

@@ -66,7 +66,6 @@ unsigned tw_rows_axes(const tw_call *call);
 
 /* The type that the inputs with a place for each element promote to. */
 tw_dtype tw_rows_promoted(const tw_call *call);
-tw_dtype tw_rows_promote(tw_dtype a, tw_dtype b);
 
 /* A dense tensor of x's shape, less `dropped` axes, with its axes in the order of x's memory. */
 tw_tensor tw_rows_like(const tw_tensor *x, tw_dtype dtype, unsigned dropped, bool keep_rank);

@@ -85,7 +85,7 @@ typedef struct {
 
 typedef struct {
     int64_t vector_bytes;
- bool reads_16_bits; /* whether the formulas do; if not, tiles are converted for them */
+    bool reads_16_bits; /* whether the formulas do; if not, tiles are converted for them */
     /* The longest lines in a tile, for which no chain of additions passes about 128 terms. */
     int64_t longest_along, longest_across;
     const rows_formulas *formulas[ROWS_KINDS];

@@ -226,7 +226,7 @@ static void turn_back(tw_dtype dtype, const char *turned, char *to, int64_t pitc
 
 const rows_kernels V_SYMBOL(tw_rows_kernels) = {
     .vector_bytes = V_BYTES,
- .reads_16_bits = V_HAS_FMA,
+    .reads_16_bits = V_HAS_FMA,
     .longest_along = INT64_C(1024) * V_BYTES,
     .longest_across = 1024,
     .formulas = {&V_SYMBOL(tw_rows_softmax), &V_SYMBOL(tw_rows_log_softmax),

@@ -51,7 +51,8 @@ static tw_status infer(const tw_call *call, tw_tensor *outputs) {
     tw_dtype first = x->dtype, second = residual->dtype;
     if (variant->kind == ROWS_NORM) {
         second = tw_rows_promoted(call);
-        first = weight->dtype == TW_F32 ? second : tw_rows_promote(second, weight->dtype);
+        first = !tw_present(weight) || weight->dtype == TW_F32 ? second
+                                                               : tw_promote(second, weight->dtype);
     } else if (tw_present(weight)) {
         outputs[variant->places[ROWS_WEIGHT_GRAD] - 1] = tw_layout_like(weight, weight->dtype);
     }

@@ -54,16 +54,11 @@ unsigned tw_rows_axes(const tw_call *call) {
     return axis->kind == TW_NONE ? all : axes & all;
 }
 
-tw_dtype tw_rows_promote(tw_dtype a, tw_dtype b) {
-    if (a == b || b == TW_ABSENT)
-        return a;
-    return a == TW_F64 || b == TW_F64 ? TW_F64 : TW_F32;
-}
-
 tw_dtype tw_rows_promoted(const tw_call *call) {
     tw_dtype dtype = rows_tensor(call, ROWS_X)->dtype;
     for (int role = ROWS_X + 1; role < ROWS_OUT; role++)
-        dtype = tw_rows_promote(dtype, rows_tensor(call, role)->dtype);
+        if (tw_present(rows_tensor(call, role)))
+            dtype = tw_promote(dtype, rows_tensor(call, role)->dtype);
     return dtype;
 }
 
@@ -135,7 +130,7 @@ static tw_dtype working_type(const rows_problem *problem, const tw_call *call) {
         return tw_is_float(out) ? TW_F64 : in == TW_I32 ? TW_I32 : TW_I64;
     if (out == TW_F64 || problem->types[ROWS_WEIGHT] == TW_F64)
         return TW_F64;
-    return problem->kind == ROWS_SUM ? in : tw_rows_promote(in, out);
+    return problem->kind == ROWS_SUM ? in : tw_promote(in, out);
 }
 
 static void bundle_short_axis(rows_problem *problem) {
@@ -164,8 +159,9 @@ void tw_rows_canonicalize(tw_plan *plan) {
     for (int role = 0; role < ROWS_ROLES; role++)
         problem->types[role] = rows_tensor(call, role)->dtype;
     problem->dtype = working_type(problem, call);
- if (tw_size(problem->dtype) == 2 && !TW_KERNELS(tw_rows_kernels, plan->target.arch)->reads_16_bits)
- problem->dtype = TW_F32;
+    if (tw_size(problem->dtype) == 2 &&
+        !TW_KERNELS(tw_rows_kernels, plan->target.arch)->reads_16_bits)
+        problem->dtype = TW_F32;
     problem->count = tw_tensor_count(rows_tensor(call, ROWS_X));
     problem->eps = norm ? call->attributes[ROWS_EPS].real : 0;
     problem->exclusive = kind == ROWS_SCAN && call->attributes[SCAN_EXCLUSIVE].integer;

@@ -1,7 +1,7 @@
 /* sum and cumsum. A scan starts each line from the carry in ROWS_OTHER. */
 #include "ops/rows/walk.h"
 
-enum { SUM = 0 | SETS_TOTAL, SCAN = 1 | SETS_TOTAL | PREFETCHES };
+enum { SUM = 0 | SETS_TOTAL | PREFETCHES, SCAN = 1 | SETS_TOTAL | PREFETCHES };
 
 TW_INLINE sums formula(place at, sums so_far) {
     const v_lane t = lane_for(at.dtype);
@@ -48,9 +48,9 @@ TW_INLINE void scan_along(place at, bool reverse) {
 TW_INLINE void pass_as(int pass, tw_dtype dtype, const rows_tile *tile) {
     const place at = {.pass = pass, .dtype = dtype, .across = true, .tile = tile};
     if (!reads(dtype))
- return;
- if (pass == SUM)
- walk_as(SUM, dtype, tile);
+        return;
+    if (pass == SUM)
+        walk_as(SUM, dtype, tile);
     else if (tile->across)
         walk_across(at);
     else if (tile->reverse)

@@ -11,9 +11,6 @@
 #define MOST_SCRATCH_BYTES (384 * TW_KIB)
 #define MOST_WEIGHT_BYTES (32 * TW_KIB)
 
-/* Between the memory of two workers, or each one's prefetchers take lines from the other. */
-#define GAP_BYTES (4 * TW_KIB)
-
 /* The largest group that is worth prefetching while the one before it is mapped. */
 #define PREFETCH_BYTES (2 * TW_MIB)
 
@@ -91,8 +88,7 @@ int64_t tw_rows_room(const tw_plan *plan, rows_shape shape) {
     for (int k = 0; k < ROWS_OPERANDS; k++)
         size += is_packed(plan, shape, k) ? tw_size(kernel_type(problem, shape, k)) : 0;
     /* Each buffer is rounded up to a cache line. */
-    const int64_t bytes =
-        tw_min(plan->target.scratch_bytes, MOST_SCRATCH_BYTES) - GAP_BYTES - TW_KIB;
+    const int64_t bytes = tw_min(plan->target.scratch_bytes, MOST_SCRATCH_BYTES) - TW_KIB;
     return bytes / tw_max(size, 1);
 }
 
@@ -186,7 +182,6 @@ static void lay_out_scratch(tw_plan *plan, rows_tiling *self) {
         self->spares[i] = take(used, count * spare_size(problem, shape));
     self->converts_weight = converts_weight(problem, shape);
     self->weight_buffer = take(used, self->converts_weight ? shape.length * wide : 0);
-    take(used, *used && plan->workers > 1 ? GAP_BYTES : 0);
 }
 
 /* While a group is mapped from the cache, memory is free to bring the next one. */
@@ -254,7 +249,7 @@ void tw_rows_tile(tw_plan *plan, rows_shape shape) {
         self->settled_bytes = ROWS_STATISTICS * bytes;
         self->settled = tw_plan_reserve(plan, self->groups, self->settled_bytes);
     }
-    take(&self->stack_bytes, workers > 1 ? GAP_BYTES : 0);
+    take(&self->stack_bytes, workers > 1 ? TW_WORKER_GAP : 0);
     lay_out_scratch(plan, self);
     find_upcoming(problem, self);
     self->stacks = tw_plan_reserve(plan, workers, self->stack_bytes);

@@ -8,6 +8,7 @@
 #include <float.h>
 
 #include "ops/rows/elements.h"
+#include "simd/pin.h"
 
 enum {
     SETS_TOTAL = 1 << 8,   /* it sums into ROWS_TOTAL */
@@ -51,7 +52,7 @@ TW_INLINE vec get(place at, int operand) {
     if (at.pass & PREFETCHES)
         prefetch(address(at, operand, at.dtype), at.tile->upcoming[operand]);
     const tw_dtype dtype = operand == ROWS_KEPT ? rows_wide(at.dtype) : at.dtype;
-    return read_wide(dtype, address(at, operand, dtype), at.count);
+    return v_pin(read_wide(dtype, address(at, operand, dtype), at.count));
 }
 
 /* Rounding to bf16 needs no care for a NaN here: it is the default one or came from a bf16 input,
