@@ -179,8 +179,9 @@ TW_INLINE double ew_apply_as(const ew_block *block, const ew_formula *formula, e
     for (int64_t i = 0; i < block->rows; i++) {
 #pragma GCC unroll 7
         for (int k = 0; k < EW_MAX_OPERANDS; k++) {
-            if (k < formula->inputs + formula->outputs)
-                row.data[k] = block->operands[k].data + i * block->operands[k].pitch;
+            if (k >= formula->inputs + formula->outputs)
+                continue;
+            row.data[k] = block->operands[k].data + i * block->operands[k].pitch;
             if (k < formula->inputs && row.splats >> k & 1)
                 row.constants[k] = ew_splat(dtype, row.data[k]);
         }

@@ -56,7 +56,7 @@ typedef struct {
 #define EW_SLACK_BYTES (2 * TW_LINE)
 
 typedef struct {
-    int vector_bytes;
+    int64_t vector_bytes;
 
     /* Fills each block of a scratch buffer with copies of one run of `from`. */
     void (*repeat)(char *to, const char *from, ew_runs runs, int64_t size);
