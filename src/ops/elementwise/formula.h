@@ -68,13 +68,8 @@ TW_INLINE void ew_put(char *p, vec a, int bytes, bool streams) {
         v_store_low(p, a, bytes);
 }
 
-/* Which of two NaNs survives an operation depends on the order that the compiler gave its operands,
- * which differs between whole and partial steps. So a result that `rounds` gets a plain NaN. */
 TW_INLINE void ew_store(tw_dtype dtype, char *p, ew_pair pair, int64_t bytes, bool whole,
                         bool streams, bool rounds) {
-    if (rounds && tw_is_float(dtype))
-        pair = (ew_pair){
-            {v_plain_nan(ew_lane(dtype), pair.half[0]), v_plain_nan(ew_lane(dtype), pair.half[1])}};
     const vec first = pair.half[0], second = pair.half[1];
     if (whole && (tw_size(dtype) >= 4 || dtype == TW_F16)) {
         const int half = (int)ew_step_bytes(dtype) / 2;
@@ -127,6 +122,7 @@ TW_INLINE void ew_add_to_total(tw_dtype dtype, ew_row *row, ew_pair pair, int64_
 
 TW_INLINE void ew_step(const ew_formula *formula, ew_lanes *lanes, tw_dtype dtype, ew_row *row,
                        int64_t at, int64_t bytes, bool whole) {
+    const v_lane t = ew_lane(dtype);
     vec in[2][EW_MAX_INPUTS + 1], out[2][EW_MAX_OUTPUTS];
 #pragma GCC unroll 6
     for (int k = 0; k <= formula->inputs; k++) {
@@ -136,16 +132,21 @@ TW_INLINE void ew_step(const ew_formula *formula, ew_lanes *lanes, tw_dtype dtyp
         in[0][k] = pair.half[0];
         in[1][k] = pair.half[1];
     }
-    lanes(ew_lane(dtype), in[0], out[0]);
-    lanes(ew_lane(dtype), in[1], out[1]);
+    lanes(t, in[0], out[0]);
+    lanes(t, in[1], out[1]);
 #pragma GCC unroll 2
     for (int k = 0; k < formula->outputs; k++) {
-        const ew_pair pair = {{out[0][k], out[1][k]}};
+        ew_pair pair = {{out[0][k], out[1][k]}};
+        const bool rounds = !formula->selects || row->splats;
+        /* Which of two NaNs survives an operation depends on the order that the compiler gave its
+         * operands, which differs between whole and partial steps. */
+        if (tw_is_float(dtype) && rounds && !row->totals && !formula->plain_nans)
+            pair = (ew_pair){{v_plain_nan(t, pair.half[0]), v_plain_nan(t, pair.half[1])}};
         if (row->totals)
             ew_add_to_total(dtype, row, pair, bytes, whole);
         else
             ew_store(dtype, row->data[formula->inputs + k] + at, pair, bytes, whole, row->streams,
-                     !formula->selects || row->splats);
+                     rounds);
     }
 }
 

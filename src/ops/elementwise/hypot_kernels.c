@@ -39,7 +39,7 @@ TW_INLINE void length(v_lane t, const vec *in, vec *out) {
     const vec root = v_sqrt(t, sum_of_squares(t, v_mul(t, a, factor), v_mul(t, b, factor)));
     const vmask infinite = v_equal(t, v_abs(t, a), infinity) | v_equal(t, v_abs(t, b), infinity);
     out[0] = v_select(t, extreme, v_mul(t, root, rescaling(t, sum, true)), out[0]);
-    out[0] = v_select(t, infinite, infinity, out[0]);
+    out[0] = v_select(t, infinite, infinity, v_plain_nan(t, out[0]));
 }
 
 /* grad times a / h and b / h, which scaling leaves as they are. */
@@ -69,7 +69,8 @@ static double backward_kernel(const ew_block *block) {
     return ew_apply(block, &V_SYMBOL(tw_hypot_backward_formula), slopes);
 }
 
-const ew_formula V_SYMBOL(tw_hypot_formula) = {forward_kernel, .inputs = 2, .outputs = 1,
-                                               .types = TW_FLOATS, .nanoseconds = 0.08};
+const ew_formula V_SYMBOL(tw_hypot_formula) = {forward_kernel,      .inputs = 2,
+                                               .outputs = 1,        .types = TW_FLOATS,
+                                               .nanoseconds = 0.08, .plain_nans = true};
 const ew_formula V_SYMBOL(tw_hypot_backward_formula) = {backward_kernel, .inputs = 3, .outputs = 2,
                                                         .types = TW_FLOATS, .nanoseconds = 0.14};

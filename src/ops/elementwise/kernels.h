@@ -41,6 +41,7 @@ typedef struct {
     double nanoseconds; /* for an f32 element in the first-level cache, on AVX-512 */
     bool totals;        /* whether the kernel takes ew_block.totals */
     bool selects;       /* each result is an input or zero, so it needs no rounding */
+    bool plain_nans;    /* the formula applies v_plain_nan() itself */
     bool converts;      /* operands keep their own types, and none is a splat */
 } ew_formula;
 
