@@ -30,7 +30,12 @@ add_compile_options(-ffp-contract=off -fno-math-errno -fno-strict-aliasing
                     -Wmissing-prototypes -Wno-missing-field-initializers
                     $<$<BOOL:${TW_WERROR}>:-Werror>)
 if(TW_SANITIZE)
-  add_compile_options(-O1 -g1 -fsanitize=${TW_SANITIZE} -fno-sanitize-recover=all)
+  # Kernels start no threads and take most of the build, so ThreadSanitizer leaves them as they are.
+  string(COMPARE EQUAL ${TW_SANITIZE} thread spares_kernels)
+  set(plain $<AND:${spares_kernels},$<BOOL:$<TARGET_PROPERTY:TW_KERNELS>>>)
+  foreach(flag -O1 -g1 -fsanitize=${TW_SANITIZE} -fno-sanitize-recover=all)
+    add_compile_options($<$<NOT:${plain}>:${flag}>)
+  endforeach()
   add_link_options(-fsanitize=${TW_SANITIZE})
 endif()
 
@@ -55,6 +60,7 @@ function(tw_compile_kernels objects target)
     add_library(${target}_${arch} OBJECT ${ARGN})
     target_include_directories(${target}_${arch} PRIVATE ${PROJECT_SOURCE_DIR}/include
                                                          ${PROJECT_SOURCE_DIR}/src)
+    set_target_properties(${target}_${arch} PROPERTIES TW_KERNELS ON)
     target_compile_definitions(${target}_${arch} PRIVATE TW_BUILD_${upper})
     target_compile_options(${target}_${arch} PRIVATE ${TW_FLAGS_${arch}})
     list(APPEND ${objects} $<TARGET_OBJECTS:${target}_${arch}>)

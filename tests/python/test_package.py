@@ -10,7 +10,9 @@ import tilewright as tw
 def test_pip_installs_the_package_and_the_command(python, root, tmp_path):
     python("-m", "venv", "--without-pip", "venv")
     interpreter = tmp_path / "venv/bin/python"
-    python("-m", "pip", "--python", interpreter, "install", "-q", root)
+    # With the other builds' flags and a folder beside theirs, the compiler's cache serves it.
+    settings = ["-Cbuild-dir=build/wheel", "-Ccmake.define.TW_WERROR=ON"]
+    python("-m", "pip", "--python", interpreter, "install", "-q", *settings, root)
     environment = {"PATH": f"{interpreter.parent}:{os.environ['PATH']}"}
 
     def output(*words):
