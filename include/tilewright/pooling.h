@@ -11,7 +11,7 @@
 
 /* The arithmetic that places the windows. */
 typedef enum tw_window_math {
-    TW_WINDOW_MATH_FLOAT32 = 0, /* f32, or f64 for f64 input, as PyTorch on a GPU */
+    TW_WINDOW_MATH_FLOAT32 = 0, /* f32, or f64 for f64 input */
     TW_WINDOW_MATH_INPUT        /* each step is rounded to the input's type, as PyTorch on a CPU */
 } tw_window_math;
 

@@ -1,5 +1,6 @@
 #include "core/copy.h"
 #include "simd/elements.h"
+#include "simd/even.h"
 
 /* A transposition reads more streams than the hardware follows, so it prefetches down each. */
 enum { TRANSPOSE_AHEAD = 256 };
@@ -40,14 +41,11 @@ TW_INLINE void copy_rows(tw_block to, tw_block from, int64_t rows, int64_t colum
 
 /* The even lanes of a, then those of b. */
 TW_INLINE vec even_lanes(vec a, vec b, int size) {
-    if (size == 8)
-        return v_permute2(V_I64, a, b, v_add(V_I64, v_iota(V_I64), v_iota(V_I64)));
     if (size == 1) { /* bytes 0 and 2 of each 32 bits become its low half */
         a = (vec)(((vu32)a & 0xff) | ((vu32)a >> 8 & 0xff00));
         b = (vec)(((vu32)b & 0xff) | ((vu32)b >> 8 & 0xff00));
     }
-    const v_lane pair = size <= 2 ? V_I32 : V_I64;
-    return v_join(v_narrow(pair, a), v_narrow(pair, b));
+    return v_even_lanes(v_integer_lane(tw_max(size, 2)), a, b);
 }
 
 TW_INLINE void copy_every_second(tw_block to, tw_block from, int64_t rows, int64_t columns,

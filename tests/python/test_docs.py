@@ -29,7 +29,18 @@ def test_python_examples_pass_their_own_assertions(code):
 @pytest.mark.parametrize("code", examples("c", "int main"))
 def test_c_examples_succeed(code, tmp_path):
     library, program = ROOT / "build/dev/libtilewright.a", tmp_path / "example"
-    words = ["cc", f"-I{ROOT}/include", "-xc", "-", "-xnone", library, "-lm", "-pthread", "-o", program]
+    words = [
+        "cc",
+        f"-I{ROOT}/include",
+        "-xc",
+        "-",
+        "-xnone",
+        library,
+        "-lm",
+        "-pthread",
+        "-o",
+        program,
+    ]
     subprocess.run(words, input=code, text=True, check=True)
     assert subprocess.run(program).returncode == 0
 
