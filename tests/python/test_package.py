@@ -11,7 +11,9 @@ def test_pip_installs_the_package_and_the_command(python, root, tmp_path):
     python("-m", "venv", "--without-pip", "venv")
     interpreter = tmp_path / "venv/bin/python"
     # With the other builds' flags and a folder beside theirs, the compiler's cache serves it.
-    settings = ["-Cbuild-dir=build/wheel", "-Ccmake.define.TW_WERROR=ON"]
+    settings = [
+        f"--config-settings={s}" for s in ("build-dir=build/wheel", "cmake.define.TW_WERROR=ON")
+    ]
     python("-m", "pip", "--python", interpreter, "install", "-q", *settings, root)
     environment = {"PATH": f"{interpreter.parent}:{os.environ['PATH']}"}
 
